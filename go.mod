@@ -1,0 +1,3 @@
+module github.com/bevrt/bevrt
+
+go 1.26.8
