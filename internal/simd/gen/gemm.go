@@ -1,0 +1,218 @@
+package main
+
+import "github.com/bevrt/bevrt/internal/simd/gen/vec"
+
+var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
+	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: emitGemmPanel},
+}}
+
+const (
+	wordSize    = 8
+	cacheLine   = 64
+	gemmUnroll  = 4
+	maxTileRows = 8 // each row of A takes an integer register
+)
+
+// gemm emits the product of a block of rows with one panel.
+type gemm struct {
+	*vec.Machine
+	args vec.Int
+
+	// Stack slots.
+	first, left           vec.Addr // the tile's first row, and the rows from there to the end
+	tapFirst, tapsLeft    vec.Addr
+	cRows, residualRows   vec.Addr // the tile's row pointers
+	spareRow, spareRowPtr vec.Addr // stands in for absent rows of C
+
+	// The tile being emitted.
+	rows, vectors int
+	tail          vec.Tail // of each row's last vector
+}
+
+func emitGemmPanel(m *vec.Machine) {
+	widest := m.Vectors / 8 // leaves room for six rows of sums
+	g := &gemm{
+		Machine: m, args: m.Arg("p"),
+		first: m.Local(wordSize), left: m.Local(wordSize), tapFirst: m.Local(wordSize), tapsLeft: m.Local(wordSize),
+		cRows: m.Local(maxTileRows * wordSize), residualRows: m.Local(maxTileRows * wordSize),
+		spareRow: m.Local(widest * m.Bytes()), spareRowPtr: m.Local(wordSize),
+	}
+	m.Set(g.spareRowPtr, m.Pointer(g.spareRow))
+	m.Set(g.first, vec.Imm(0))
+	m.Set(g.left, m.Int(g.arg("rows")))
+	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
+		func() { g.tiles(widest, vec.Whole) },
+		func() { g.partialPanel(widest) })
+}
+
+func (g *gemm) arg(name string) vec.Addr { return g.args.Field("gemmArgs_" + name) }
+
+// partialPanel picks the narrowest tile, of at most the given vectors, that covers the columns.
+func (g *gemm) partialPanel(vectors int) {
+	before := vec.Imm((vectors - 1) * g.Lanes)
+	masked := func() {
+		lanes := g.Int(g.arg("columns"))
+		g.Dec(lanes, before)
+		g.tiles(vectors, g.FirstLanes(lanes))
+	}
+	if vectors == 1 {
+		masked()
+		return
+	}
+	g.IfElse(vec.Is(g.arg("columns"), vec.Gt, before), masked, func() { g.partialPanel(vectors - 1) })
+}
+
+// tiles emits the loop over all rows for one width of tile.
+func (g *gemm) tiles(vectors int, tail vec.Tail) {
+	g.vectors, g.tail = vectors, tail
+	g.rows = min(maxTileRows, g.Vectors*3/4/vectors)
+	g.Comment("Tiles of %d rows by %d columns.", g.rows, vectors*g.Lanes)
+	g.DoWhile(vec.Is(g.left, vec.Gt, vec.Imm(0)), func() {
+		g.locateOutputs("c", g.cRows, g.spareRowPtr)
+		g.If(g.hasResidual(), func() { g.locateOutputs("residual", g.residualRows, g.arg("zeros")) })
+		sums := g.start()
+		g.sumTaps(sums)
+		g.finish(sums)
+		g.Inc(g.first, vec.Imm(g.rows))
+		g.Dec(g.left, vec.Imm(g.rows))
+	})
+}
+
+func (g *gemm) hasResidual() vec.Cond {
+	return vec.Is(g.args.Field("gemmArgs_residual", "rowTable_base"), vec.Ne, vec.Imm(0))
+}
+
+// locate finds the tile's rows in a table, from entry first on, and hands each pointer to use.
+// Rows that are absent, or past the last, get the pointer stored at absent.
+func (g *gemm) locate(table string, first, absent vec.Addr, base vec.Int, use func(row int, p vec.Int)) {
+	field := func(name string) vec.Addr { return g.args.Field("gemmArgs_"+table, "rowTable_"+name) }
+	each := func(offsetOf func(row int) vec.Int) {
+		for row := range g.rows {
+			offset := g.Int(vec.Imm(-1))
+			g.If(vec.Is(g.left, vec.Gt, vec.Imm(row)), func() {
+				g.Set(offset, offsetOf(row))
+				g.Times(offset, field("stride"))
+			})
+			p := g.Pointer(base.Index(offset, 1))
+			g.SetIf(vec.Is(offset, vec.NotBelow, field("limit")), p, absent)
+			use(row, p)
+		}
+	}
+	at := g.Int(first)
+	g.IfElse(vec.Is(field("index"), vec.Eq, vec.Imm(0)), func() {
+		each(func(row int) vec.Int { return g.Pointer(at.At(row)) })
+	}, func() {
+		g.Times(at, vec.Imm(4))
+		g.Inc(at, field("index"))
+		each(func(row int) vec.Int { return g.Int32(at.At(4 * row)) })
+	})
+}
+
+// locateOutputs saves the tile's pointers into C or the residual, and starts fetching those rows.
+func (g *gemm) locateOutputs(table string, slots, absent vec.Addr) {
+	base := g.Int(g.args.Field("gemmArgs_"+table, "rowTable_base"))
+	g.Inc(base, g.arg("column"))
+	g.locate(table, g.first, absent, base, func(row int, p vec.Int) {
+		g.Set(slots.Plus(row*wordSize), p)
+		for offset := 0; offset < g.vectors*g.Bytes(); offset += cacheLine {
+			g.Prefetch(p.At(offset))
+		}
+	})
+}
+
+func (g *gemm) tailOf(vector int) vec.Tail {
+	if vector == g.vectors-1 {
+		return g.tail
+	}
+	return vec.Whole
+}
+
+// eachSum visits every sum with its address in the rows whose pointers are in slots.
+func (g *gemm) eachSum(sums [][]vec.Vec, slots vec.Addr, visit func(sum vec.Vec, a vec.Addr, t vec.Tail)) {
+	for row := range sums {
+		p := g.Int(slots.Plus(row * wordSize))
+		for v, sum := range sums[row] {
+			visit(sum, p.At(v*g.Bytes()), g.tailOf(v))
+		}
+	}
+}
+
+func (g *gemm) start() [][]vec.Vec {
+	sums := make([][]vec.Vec, g.rows)
+	for row := range sums {
+		for range g.vectors {
+			sums[row] = append(sums[row], g.NewVec())
+		}
+	}
+	g.IfElse(vec.Is(g.arg("accumulate"), vec.Ne, vec.Imm(0)), func() {
+		g.eachSum(sums, g.cRows, g.LoadInto)
+	}, func() {
+		bias := g.Int(g.arg("bias"))
+		g.SetIf(vec.Is(bias, vec.Eq, vec.Imm(0)), bias, g.arg("zeros"))
+		for v, sum := range sums[0] {
+			g.LoadInto(sum, bias.At(v*g.Bytes()), g.tailOf(v))
+			for _, row := range sums[1:] {
+				g.Assign(row[v], sum)
+			}
+		}
+	})
+	return sums
+}
+
+func (g *gemm) sumTaps(sums [][]vec.Vec) {
+	b := g.Int(g.arg("b"))
+	g.Set(g.tapFirst, g.Int(g.first))
+	g.Set(g.tapsLeft, g.Int(g.arg("taps")))
+	g.DoWhile(vec.Is(g.tapsLeft, vec.Gt, vec.Imm(0)), func() {
+		a := make([]vec.Int, g.rows)
+		for row := range a {
+			a[row] = g.NewInt()
+		}
+		base := g.Int(g.args.Field("gemmArgs_a", "rowTable_base"))
+		g.locate("a", g.tapFirst, g.arg("zeros"), base, func(row int, p vec.Int) { g.Set(a[row], p) })
+
+		k, stride, end := g.Int(vec.Imm(0)), g.Int(g.arg("bStride")), g.Int(g.arg("depth"))
+		steps := func(count int) {
+			for step := range count {
+				g.step(sums, b, func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * step) })
+				g.Inc(b, stride)
+			}
+			g.Inc(k, vec.Imm(4*count))
+		}
+		g.Keep(end, vec.Imm(-4*gemmUnroll))
+		g.While(vec.Is(k, vec.Lt, end), func() { steps(gemmUnroll) })
+		g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() { steps(1) })
+
+		g.Inc(g.tapFirst, g.Int(g.arg("tapStep")))
+		g.Dec(g.tapsLeft, vec.Imm(1))
+	})
+}
+
+// step adds the outer product of one column of A and one row of B.
+func (g *gemm) step(sums [][]vec.Vec, b vec.Int, a func(row int) vec.Addr) {
+	weights := make([]vec.Vec, g.vectors)
+	for v := range weights {
+		weights[v] = g.Load(b.At(v*g.Bytes()), g.tailOf(v))
+	}
+	for row := range sums {
+		x := g.Broadcast(a(row))
+		for v, w := range weights {
+			g.AddProduct(sums[row][v], x, w)
+		}
+	}
+}
+
+func (g *gemm) finish(sums [][]vec.Vec) {
+	g.If(g.hasResidual(), func() {
+		g.eachSum(sums, g.residualRows, func(sum vec.Vec, a vec.Addr, t vec.Tail) { g.AddTo(sum, g.Load(a, t)) })
+	})
+	g.If(vec.Is(g.arg("clamp"), vec.Ne, vec.Imm(0)), func() {
+		lo, hi := g.Broadcast(g.arg("lo")), g.Broadcast(g.arg("hi"))
+		for _, row := range sums {
+			for _, sum := range row {
+				g.Clamp(sum, lo, hi)
+			}
+		}
+	})
+	g.eachSum(sums, g.cRows, func(sum vec.Vec, a vec.Addr, t vec.Tail) { g.Store(a, sum, t) })
+}

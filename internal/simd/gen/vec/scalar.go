@@ -1,0 +1,217 @@
+package vec
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Machine emits one function for one target. Vector methods return a fresh register unless they
+// say otherwise; integer methods change their first operand.
+type Machine struct {
+	Target
+	x86    *build.Context
+	pool   map[string]operand.Mem // the file's constants, by name
+	labels int
+}
+
+// Bytes returns the size of a vector.
+func (m *Machine) Bytes() int { return 4 * m.Lanes }
+
+// Comment annotates the assembly.
+func (m *Machine) Comment(format string, args ...any) { m.x86.Commentf(format, args...) }
+
+// Scalar is a 64-bit integer operand: an [Int], an [Imm], or the word at an [Addr].
+type Scalar interface{ operand() operand.Op }
+
+// Int is a register that holds an integer or a pointer.
+type Int struct{ r reg.GPVirtual }
+
+// Imm is a constant that fits 32 bits.
+type Imm int
+
+// Addr is a place in memory.
+type Addr struct{ mem operand.Mem }
+
+func (i Int) operand() operand.Op  { return i.r }
+func (i Imm) operand() operand.Op  { return operand.I32(i) }
+func (a Addr) operand() operand.Op { return a.mem }
+
+// At is the address offset bytes past the pointer.
+func (i Int) At(offset int) Addr { return Addr{operand.Mem{Base: i.r, Disp: offset}} }
+
+// Index is the address index*scale bytes past the pointer; scale is 1, 2, 4 or 8.
+func (i Int) Index(index Int, scale int) Addr {
+	return Addr{operand.Mem{Base: i.r, Index: index.r, Scale: uint8(scale)}}
+}
+
+// Field is the address of a field in the struct that i points to. It is named by its type in
+// package simd, as "gemmArgs_rows"; a nested field lists each step.
+func (i Int) Field(path ...string) Addr {
+	name := path[0]
+	for _, step := range path[1:] {
+		name += "+" + step
+	}
+	return Addr{operand.Mem{Base: i.r, Symbol: operand.Symbol{Name: name}}}
+}
+
+// Plus is the address offset bytes further on.
+func (a Addr) Plus(offset int) Addr { return Addr{a.mem.Offset(offset)} }
+
+// Arg loads an int or pointer parameter.
+func (m *Machine) Arg(name string) Int {
+	i := m.NewInt()
+	m.x86.Load(m.x86.Param(name), i.r)
+	return i
+}
+
+// ReturnInt sets the function's integer result.
+func (m *Machine) ReturnInt(i Int) { m.x86.Store(i.r, m.x86.ReturnIndex(0)) }
+
+// Local reserves stack space, under 700 bytes in all.
+func (m *Machine) Local(bytes int) Addr { return Addr{m.x86.AllocLocal(bytes)} }
+
+// NewInt returns a register with no value yet.
+func (m *Machine) NewInt() Int { return Int{m.x86.GP64()} }
+
+// Int returns a new register that holds s.
+func (m *Machine) Int(s Scalar) Int {
+	i := m.NewInt()
+	m.Set(i, s)
+	return i
+}
+
+// Int32 returns a new register that holds the signed 32-bit integer at a.
+func (m *Machine) Int32(a Addr) Int {
+	i := m.NewInt()
+	m.x86.MOVLQSX(a.mem, i.r)
+	return i
+}
+
+// Pointer returns a new register that holds the address a.
+func (m *Machine) Pointer(a Addr) Int {
+	i := m.NewInt()
+	m.x86.LEAQ(a.mem, i.r)
+	return i
+}
+
+// Set is dst = s. At most one operand of this and the following methods is in memory.
+func (m *Machine) Set(dst, s Scalar) { m.x86.MOVQ(s.operand(), dst.operand()) }
+
+// Inc is dst += s.
+func (m *Machine) Inc(dst, s Scalar) { m.x86.ADDQ(s.operand(), dst.operand()) }
+
+// Dec is dst -= s.
+func (m *Machine) Dec(dst, s Scalar) { m.x86.SUBQ(s.operand(), dst.operand()) }
+
+// Keep is dst &= s.
+func (m *Machine) Keep(dst, s Scalar) { m.x86.ANDQ(s.operand(), dst.operand()) }
+
+// Times is dst *= s.
+func (m *Machine) Times(dst Int, s Scalar) {
+	if _, ok := s.(Imm); ok {
+		m.x86.IMUL3Q(s.operand(), dst.r, dst.r)
+		return
+	}
+	m.x86.IMULQ(s.operand(), dst.r)
+}
+
+// Prefetch starts loading the cache line at a into the nearest cache. It never faults.
+func (m *Machine) Prefetch(a Addr) { m.x86.PREFETCHT0(a.mem) }
+
+// PrefetchFar is like Prefetch, for a line that is not needed soon: it stops at the second level.
+func (m *Machine) PrefetchFar(a Addr) { m.x86.PREFETCHT1(a.mem) }
+
+// Relation compares two integers.
+type Relation int
+
+// The relations, each beside its opposite. Below and NotBelow are unsigned.
+const (
+	Eq Relation = iota
+	Ne
+	Lt
+	Ge
+	Gt
+	Le
+	Below
+	NotBelow
+)
+
+// Cond is a comparison, evaluated where it is used.
+type Cond struct {
+	a, b Scalar
+	rel  Relation
+}
+
+// Is makes the condition "a rel b"; a is not an [Imm].
+func Is(a Scalar, rel Relation, b Scalar) Cond { return Cond{a, b, rel} }
+
+func (c Cond) not() Cond { return Cond{c.a, c.b, c.rel ^ 1} }
+
+// SetIf is dst = s if c holds, with no branch; s is not an [Imm].
+func (m *Machine) SetIf(c Cond, dst Int, s Scalar) {
+	x := m.x86
+	x.CMPQ(c.a.operand(), c.b.operand())
+	[]func(_, _ operand.Op){x.CMOVQEQ, x.CMOVQNE, x.CMOVQLT, x.CMOVQGE, x.CMOVQGT, x.CMOVQLE, x.CMOVQCS, x.CMOVQCC}[c.rel](s.operand(), dst.r)
+}
+
+func (m *Machine) jumpIf(c Cond, label string) {
+	x := m.x86
+	x.CMPQ(c.a.operand(), c.b.operand())
+	[]func(operand.Op){x.JEQ, x.JNE, x.JLT, x.JGE, x.JGT, x.JLE, x.JCS, x.JCC}[c.rel](operand.LabelRef(label))
+}
+
+func (m *Machine) newLabel(kind string) string {
+	m.labels++
+	return fmt.Sprint(kind, m.labels)
+}
+
+// place puts a label here. The pseudo-instruction, which takes no space, lets labels be adjacent.
+func (m *Machine) place(label string) {
+	m.x86.Label(label)
+	m.x86.NOP()
+}
+
+// If runs then if c holds.
+func (m *Machine) If(c Cond, then func()) {
+	end := m.newLabel("end")
+	m.jumpIf(c.not(), end)
+	then()
+	m.place(end)
+}
+
+// IfElse runs then if c holds, and otherwise if it does not.
+func (m *Machine) IfElse(c Cond, then, otherwise func()) {
+	end := m.newLabel("end")
+	m.If(c, func() {
+		then()
+		m.x86.JMP(operand.LabelRef(end))
+	})
+	otherwise()
+	m.place(end)
+}
+
+// DoWhile runs body, and again for as long as c holds.
+func (m *Machine) DoWhile(c Cond, body func()) {
+	loop := m.newLabel("loop")
+	m.place(loop)
+	body()
+	m.jumpIf(c, loop)
+}
+
+// While runs body for as long as c holds.
+func (m *Machine) While(c Cond, body func()) { m.If(c, func() { m.DoWhile(c, body) }) }
+
+// Sweep covers n 32-bit values: it runs body for each whole vector, with the [Whole] tail, and once
+// more for what is left. offset is the position in bytes. Sweep leaves n unchanged.
+func (m *Machine) Sweep(n Scalar, body func(offset Int, t Tail)) {
+	offset, left := m.Int(Imm(0)), m.Int(n)
+	m.While(Is(left, Ge, Imm(m.Lanes)), func() {
+		body(offset, Whole)
+		m.Inc(offset, Imm(m.Bytes()))
+		m.Dec(left, Imm(m.Lanes))
+	})
+	m.If(Is(left, Gt, Imm(0)), func() { body(offset, m.FirstLanes(left)) })
+}
