@@ -7,7 +7,7 @@
 
 // func gemmPanelAVX2(p *byte)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·gemmPanelAVX2(SB), NOSPLIT, $232-8
+TEXT ·gemmPanelAVX2(SB), $232-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 224(SP)
@@ -2532,7 +2532,7 @@ GLOBL tails<>(SB), RODATA|NOPTR, $64
 
 // func gemmPanelAVX512(p *byte)
 // Requires: AVX, AVX512F, BMI2, CMOV, MMX+
-TEXT ·gemmPanelAVX512(SB), NOSPLIT, $424-8
+TEXT ·gemmPanelAVX512(SB), $424-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 416(SP)

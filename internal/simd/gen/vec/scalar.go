@@ -70,8 +70,15 @@ func (m *Machine) Arg(name string) Int {
 // ReturnInt sets the function's integer result.
 func (m *Machine) ReturnInt(i Int) { m.x86.Store(i.r, m.x86.ReturnIndex(0)) }
 
-// Local reserves stack space, under 700 bytes in all.
+// Local reserves stack space.
 func (m *Machine) Local(bytes int) Addr { return Addr{m.x86.AllocLocal(bytes)} }
+
+// LocalVectors reserves aligned stack space for n vectors and returns a pointer to it.
+func (m *Machine) LocalVectors(n int) Int {
+	p := m.Pointer(m.Local((n + 1) * m.Bytes()).Plus(m.Bytes()))
+	m.Keep(p, Imm(-m.Bytes()))
+	return p
+}
 
 // NewInt returns a register with no value yet.
 func (m *Machine) NewInt() Int { return Int{m.x86.GP64()} }
@@ -203,6 +210,15 @@ func (m *Machine) DoWhile(c Cond, body func()) {
 
 // While runs body for as long as c holds.
 func (m *Machine) While(c Cond, body func()) { m.If(c, func() { m.DoWhile(c, body) }) }
+
+// Repeat runs body count times, at least once.
+func (m *Machine) Repeat(count int, body func()) {
+	left := m.Int(Imm(count))
+	m.DoWhile(Is(left, Gt, Imm(0)), func() {
+		body()
+		m.Dec(left, Imm(1))
+	})
+}
 
 // Sweep covers n 32-bit values: it runs body for each whole vector, with the [Whole] tail, and once
 // more for what is left. offset is the position in bytes. Sweep leaves n unchanged.
