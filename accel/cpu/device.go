@@ -1,0 +1,93 @@
+// Package cpu runs operators on the host's cores.
+//
+// It holds the fast kernels of the standard operators, and exports what a plugin
+// needs to write its own: implement [Operator], split the work with [For], and
+// multiply with [Gemm].
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/internal/parallel"
+	"github.com/bevrt/bevrt/internal/simd"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// MaxThreads is the most threads that a device may have.
+const MaxThreads = 1024
+
+// ISA is an instruction set for which kernels exist.
+type ISA = simd.ISA
+
+// ISAs lists the instruction sets that this machine can run.
+func ISAs() []ISA { return simd.Available() }
+
+// Device is the host with a pool of threads.
+type Device struct {
+	pool *parallel.Pool
+	isa  ISA
+}
+
+// New returns a device with the best instruction set. Zero threads means GOMAXPROCS.
+func New(threads int) (*Device, error) {
+	if err := simd.CheckEnvironment(); err != nil {
+		return nil, err
+	}
+	return NewWithISA(threads, simd.Best())
+}
+
+// NewWithISA is [New] with one of [ISAs].
+func NewWithISA(threads int, isa ISA) (*Device, error) {
+	if threads < 0 || threads > MaxThreads {
+		return nil, fmt.Errorf("the thread count is %d, want 1 to %d, or 0 for every core", threads, MaxThreads)
+	}
+	if !slices.Contains(ISAs(), isa) {
+		return nil, fmt.Errorf("this processor cannot run %v kernels", isa)
+	}
+	if threads == 0 {
+		threads = runtime.GOMAXPROCS(0)
+	}
+	return &Device{pool: parallel.NewPool(threads), isa: isa}, nil
+}
+
+// Name is "cpu".
+func (*Device) Name() string { return "cpu" }
+
+// Threads is the number of workers.
+func (d *Device) Threads() int { return d.pool.Size() }
+
+// ISA is the instruction set in use.
+func (d *Device) ISA() ISA { return d.isa }
+
+// Supports accepts the precisions for which there are kernels.
+func (*Device) Supports(p accel.Precision) error {
+	if p != accel.Native {
+		return fmt.Errorf("precision %q is not available on the CPU; use %q", p, accel.Native)
+	}
+	return nil
+}
+
+// Alloc returns host memory, which the garbage collector frees.
+func (*Device) Alloc(size int) (accel.Buffer, error) { return buffer(Alloc[byte](size)), nil }
+
+// Close stops the threads.
+func (d *Device) Close() error {
+	d.pool.Close()
+	return nil
+}
+
+// Alloc returns n zero values, free of pointers, that start on a cache line. Large
+// blocks ask for huge pages, so use it for packed weights.
+func Alloc[T any](n int) []T {
+	values := tensor.Aligned[T](n)
+	preferHugePages(tensor.Cast[byte](values))
+	return values
+}
+
+type buffer []byte
+
+func (b buffer) Storage() tensor.Storage { return tensor.HostStorage(b) }
+func (buffer) Free() error               { return nil }
