@@ -2,9 +2,6 @@ package simd
 
 import "unsafe"
 
-// MaxDepth is the largest [Gemm.K]. Longer rows take several calls that accumulate.
-const MaxDepth = 1 << 14
-
 // RowMultiple is a row count that every tile divides, so blocks of it waste no arithmetic.
 const RowMultiple = 24
 
@@ -33,20 +30,34 @@ func (isa ISA) PanelWidth(n int) int {
 	return max(1, (n+panels*lanes-1)/(panels*lanes)) * lanes
 }
 
+// TileRows returns the rows that the kernel takes at a time for panels of the given width.
+func (isa ISA) TileRows(width int) int {
+	if width > isas[isa].panel*3/4 {
+		return 6
+	}
+	return 8
+}
+
 // RowMajor views an ordinary matrix of n columns as panels, with no copy.
 func RowMajor(isa ISA, data []float32, n, stride int) Panels {
 	width := isa.PanelWidth(n)
 	return Panels{Data: data, Width: width, Stride: stride, Step: width}
 }
 
+// From returns the matrix that starts at the given row and column, a multiple of Width.
+func (p Panels) From(row, column int) Panels {
+	p.Data = p.Data[min(column/p.Width*p.Step+row*p.Stride, len(p.Data)):]
+	return p
+}
+
 // Gemm describes the product
 //
 //	C[i][n] = clamp(start + Σ_t Σ_k A[t*TapStep+i][k] * B[t*K+k][n] + Residual[i][n])
 //
-// where start is C[i][n] if Accumulate is set, else Bias[n] if there is a bias, else zero. Terms
-// are added in the order written, so a row's result does not depend on the other rows, or on how
-// taps and depth are divided among accumulating calls. Rows of C must be distinct and must not
-// overlap A or B; a row of Residual may be the same row of C.
+// where start is C[i][n] if Accumulate is set, else Bias[n] if there is a bias, else zero. The
+// order of the sum depends on Taps and K alone, so a row's result does not depend on the other
+// rows. Rows of C must be distinct and must not overlap A or B; a row of Residual may be the same
+// row of C.
 type Gemm struct {
 	M, N, K    int
 	Taps       int // rows of A for each row of C; 0 means 1
@@ -59,68 +70,146 @@ type Gemm struct {
 	Residual   Rows      // optional
 	Clamp      bool      // limit results to [Lo, Hi]; NaN passes
 	Lo, Hi     float32
+	// Next is optional: the B of the caller's next product, to be fetched during this one.
+	Next []float32
 }
+
+// passDepth is the most rows of B in one pass over C. It keeps a panel, the next one, and a block
+// of A in the second-level cache together.
+const passDepth = 640
 
 // Run computes the product. It panics if B, Bias or an index is too short.
 func (g *Gemm) Run(isa ISA) {
-	if g.M <= 0 || g.N <= 0 {
+	var p gemmArgs
+	if !g.prepare(isa, &p, g.K) {
 		return
 	}
-	taps := max(g.Taps, 1)
-	if uint(g.K) > MaxDepth || g.TapStep < 0 || g.B.Stride < 0 || g.B.Width < 1 || g.B.Width > isas[isa].panel {
-		panic("simd: matrix product out of range")
+	taps := p.taps
+	passTaps, passK := taps, g.K
+	switch {
+	case g.K > passDepth:
+		passTaps, passK = 1, (evenShare(g.K, passDepth)+15)&^15
+	case taps*g.K > passDepth:
+		passTaps = evenShare(taps, passDepth/g.K)
 	}
+	for tap, k := 0, 0; tap < taps; {
+		depth := min(passK, g.K-k)
+		p.taps = min(passTaps, taps-tap)
+		row, rows := tap*g.K+k, p.taps*depth
+		p.depth, p.firstTap, p.a.skip = depth*floatSize, tap*g.TapStep, k*floatSize
+		if k += depth; k == g.K {
+			tap, k = tap+p.taps, 0
+		}
+		after := g.Next
+		if tap < taps {
+			after = g.B.Data[(row+rows)*g.B.Stride:]
+		} else if g.Clamp {
+			p.clamp = 1
+		}
+		g.pass(isa, &p, row, rows, after)
+		p.accumulate, p.residual = 1, rowTable{}
+	}
+}
+
+// evenShare returns the size of the fewest equal parts of total that are no larger than limit.
+func evenShare(total, limit int) int {
+	parts := (total + limit - 1) / limit
+	return (total + parts - 1) / parts
+}
+
+// pass multiplies by some rows of every panel. While on each it fetches the next, and then after.
+func (g *Gemm) pass(isa ISA, p *gemmArgs, row, rows int, after []float32) {
+	p.fetchStep = min(cacheLine, 4*cacheLine*isa.TileRows(g.B.Width)/g.M+1)
+	for n, b := 0, row*g.B.Stride; n < g.N; n, b = n+g.B.Width, b+g.B.Step {
+		g.selectPanel(p, n, b, rows)
+		switch {
+		case n+g.B.Width < g.N && rows > 0:
+			p.fetch = &g.B.Data[b+g.B.Step]
+		case len(after) > 0:
+			p.fetch = &after[0]
+		default:
+			p.fetch, p.fetchStep = p.zeros, 0
+		}
+		gemmPanel(isa, p)
+	}
+}
+
+// RunDepthwise is like Run, but each column has its own filter and K is unused:
+//
+//	C[i][n] = clamp(start + Σ_t A[t*TapStep+i][n] * B[t][n] + Residual[i][n])
+func (g *Gemm) RunDepthwise(isa ISA) {
 	var p gemmArgs
-	p.rows, p.depth, p.taps, p.tapStep = g.M, g.K*floatSize, taps, g.TapStep
-	p.bStride, p.zeros = g.B.Stride*floatSize, &zeros[0]
-	p.lo, p.hi = g.Lo, g.Hi
-	if g.Accumulate {
-		p.accumulate = 1
+	if !g.prepare(isa, &p, g.N) {
+		return
 	}
 	if g.Clamp {
 		p.clamp = 1
 	}
-	p.a.set(&g.A, (taps-1)*g.TapStep+g.M, g.K)
+	for n, b := 0, 0; n < g.N; n, b = n+g.B.Width, b+g.B.Step {
+		g.selectPanel(&p, n, b, p.taps)
+		p.a.skip = p.c.skip
+		depthwisePanel(isa, &p)
+	}
+}
+
+// prepare fills in what all panels share, and reports whether there is anything to do.
+func (g *Gemm) prepare(isa ISA, p *gemmArgs, widthOfA int) bool {
+	if g.M <= 0 || g.N <= 0 {
+		return false
+	}
+	if g.K < 0 || g.TapStep < 0 || g.B.Stride < 0 || g.B.Width < 1 || g.B.Width > isas[isa].panel {
+		panic("simd: matrix product out of range")
+	}
+	p.rows, p.taps, p.tapStep = g.M, max(g.Taps, 1), g.TapStep
+	p.bStride, p.zeros, p.lo, p.hi = g.B.Stride*floatSize, &zeros[0], g.Lo, g.Hi
+	if g.Accumulate {
+		p.accumulate = 1
+	}
+	p.a.set(&g.A, (p.taps-1)*g.TapStep+g.M, widthOfA)
 	p.c.set(&g.C, g.M, g.N)
 	if g.Residual.Data != nil {
 		p.residual.set(&g.Residual, g.M, g.N)
 	}
-	for n, b := 0, 0; n < g.N; n, b = n+g.B.Width, b+g.B.Step {
-		p.column, p.columns = n*floatSize, min(g.B.Width, g.N-n)
-		if g.K > 0 {
-			_ = g.B.Data[b+(taps*g.K-1)*g.B.Stride+p.columns-1]
-			p.b = &g.B.Data[b]
-		}
-		if g.Bias != nil {
-			_ = g.Bias[n+p.columns-1]
-			p.bias = &g.Bias[n]
-		}
-		gemmPanel(isa, &p)
+	return true
+}
+
+// selectPanel points p at the columns from n, and the given rows of B from offset b.
+func (g *Gemm) selectPanel(p *gemmArgs, n, b, rows int) {
+	p.c.skip, p.residual.skip, p.columns = n*floatSize, n*floatSize, min(g.B.Width, g.N-n)
+	if rows > 0 {
+		_ = g.B.Data[b+(rows-1)*g.B.Stride+p.columns-1]
+		p.b = &g.B.Data[b]
+	}
+	if g.Bias != nil {
+		_ = g.Bias[n+p.columns-1]
+		p.bias = &g.Bias[n]
 	}
 }
 
-const floatSize = 4
+const floatSize, cacheLine = 4, 64
 
 // zeros stands in for absent rows. Nothing writes to it.
-var zeros [MaxDepth]float32
+var zeros [MaxChannels]float32
 
 // gemmArgs is the product of all rows with one panel. Lengths are in bytes, counts in items.
 type gemmArgs struct {
-	a, c, residual    rowTable
-	b, bias, zeros    *float32
-	bStride, depth    int
-	rows, columns     int
-	column            int // offset of the panel in rows of c and residual
-	taps, tapStep     int
-	accumulate, clamp int
-	lo, hi            float32
+	a, c, residual          rowTable
+	b, bias, zeros          *float32
+	bStride, depth          int
+	rows, columns           int
+	taps, tapStep, firstTap int      // the last two count entries of a
+	fetch                   *float32 // memory to prefetch, fetchStep bytes at a time
+	fetchStep               int
+	accumulate, clamp       int
+	lo, hi                  float32
 }
 
-// rowTable is [Rows] as kernels read it. A row is present if its offset is in [0, limit).
+// rowTable is [Rows] as kernels read it. A row is present if its offset is in [0, limit), and is
+// used from skip bytes on.
 type rowTable struct {
-	base          *float32
-	index         *int32
-	stride, limit int
+	base                *float32
+	index               *int32
+	stride, limit, skip int
 }
 
 func (t *rowTable) set(r *Rows, count, width int) {
@@ -129,75 +218,5 @@ func (t *rowTable) set(r *Rows, count, width int) {
 	if r.Index != nil {
 		_ = r.Index[count-1]
 		t.index = &r.Index[0]
-	}
-}
-
-// row returns n values from byte offset skip of row i, or nil if the row is absent.
-func (t *rowTable) row(i, skip, n int) []float32 {
-	if t.index != nil {
-		i = int(unsafe.Slice(t.index, i+1)[i])
-	}
-	if uint(i*t.stride) >= uint(t.limit) || n == 0 {
-		return nil
-	}
-	return unsafe.Slice((*float32)(unsafe.Add(unsafe.Pointer(t.base), i*t.stride+skip)), n)
-}
-
-func gemmPanelPortable(p *gemmArgs) {
-	depth, stride := p.depth/floatSize, p.bStride/floatSize
-	var b []float32
-	if depth > 0 {
-		b = unsafe.Slice(p.b, (p.taps*depth-1)*stride+p.columns)
-	}
-	for i := range p.rows {
-		c := p.c.row(i, p.column, p.columns)
-		if c == nil {
-			continue
-		}
-		var tile [16]float32
-		sums := tile[:p.columns]
-		if p.accumulate != 0 {
-			copy(sums, c)
-		} else if p.bias != nil {
-			copy(sums, unsafe.Slice(p.bias, p.columns))
-		}
-		for t := 0; t < p.taps && depth > 0; t++ {
-			a := p.a.row(t*p.tapStep+i, 0, depth)
-			if a == nil {
-				a = zeros[:depth]
-			}
-			addRowProduct(sums, a, b[t*depth*stride:], stride)
-		}
-		for n, r := range p.residual.row(i, p.column, p.columns) {
-			sums[n] += r
-		}
-		if p.clamp != 0 {
-			for n, s := range sums {
-				sums[n] = min(max(s, p.lo), p.hi)
-			}
-		}
-		copy(c, sums)
-	}
-}
-
-// addRowProduct adds a·b to sums, eight columns at a time so that they stay in registers.
-func addRowProduct(sums, a, b []float32, stride int) {
-	n := 0
-	for ; n+8 <= len(sums); n += 8 {
-		s := (*[8]float32)(sums[n:])
-		s0, s1, s2, s3, s4, s5, s6, s7 := s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
-		for k, x := range a {
-			w := (*[8]float32)(b[k*stride+n:])
-			s0, s1, s2, s3 = s0+x*w[0], s1+x*w[1], s2+x*w[2], s3+x*w[3]
-			s4, s5, s6, s7 = s4+x*w[4], s5+x*w[5], s6+x*w[6], s7+x*w[7]
-		}
-		*s = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
-	}
-	for ; n < len(sums); n++ {
-		s := sums[n]
-		for k, x := range a {
-			s += x * b[k*stride+n]
-		}
-		sums[n] = s
 	}
 }

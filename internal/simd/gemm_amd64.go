@@ -20,3 +20,20 @@ func gemmPanelAVX2(p *gemmArgs)
 
 //go:noescape
 func gemmPanelAVX512(p *gemmArgs)
+
+func depthwisePanel(isa ISA, p *gemmArgs) {
+	switch isa {
+	case AVX2:
+		depthwisePanelAVX2(p)
+	case AVX512:
+		depthwisePanelAVX512(p)
+	default:
+		depthwisePanelPortable(p)
+	}
+}
+
+//go:noescape
+func depthwisePanelAVX2(p *gemmArgs)
+
+//go:noescape
+func depthwisePanelAVX512(p *gemmArgs)

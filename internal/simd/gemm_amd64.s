@@ -7,10 +7,7829 @@
 
 // func gemmPanelAVX2(p *byte)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·gemmPanelAVX2(SB), $232-8
+TEXT ·gemmPanelAVX2(SB), $240-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 224(SP)
+	MOVQ gemmArgs_depth+0(AX), CX
+	MOVQ CX, 232(SP)
+	ANDQ $-16, 232(SP)
+	MOVQ gemmArgs_fetch+0(AX), CX
+	MOVQ $+0, (SP)
+	MOVQ gemmArgs_rows+0(AX), DX
+	MOVQ DX, 8(SP)
+	CMPQ gemmArgs_columns+0(AX), $+16
+	JNE  end2
+
+	// Tiles of 6 rows by 16 columns.
+loop3:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end5
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end6
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end6:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end7
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end7:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end8
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end8:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end9
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end9:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end10
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end10:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end11
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end11:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	JMP        end4
+
+end5:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end12
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end12:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end13
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end13:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end14
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end14:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end15
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end15:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end16
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end16:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end17
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end17:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+
+end4:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end18
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end21:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end22
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end22:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end23
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end23:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end24
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end24:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end25
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end25:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end26
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end26:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	JMP        end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end27
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end27:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end28
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end28:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end29
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end29:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end30
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end30:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end31
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end31:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end32
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end32:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+
+end19:
+	NOP
+
+end18:
+	NOP
+	CMPQ    gemmArgs_accumulate+0(AX), $+0
+	JEQ     end34
+	MOVQ    32(SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVQ    40(SP), DX
+	VMOVUPS (DX), Y2
+	VMOVUPS 32(DX), Y3
+	MOVQ    48(SP), DX
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	MOVQ    56(SP), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	MOVQ    64(SP), DX
+	VMOVUPS (DX), Y8
+	VMOVUPS 32(DX), Y9
+	MOVQ    72(SP), DX
+	VMOVUPS (DX), Y10
+	VMOVUPS 32(DX), Y11
+	JMP     end33
+
+end34:
+	NOP
+	MOVQ    gemmArgs_bias+0(AX), DX
+	CMPQ    DX, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y8
+	VMOVAPS Y0, Y10
+	VMOVUPS 32(DX), Y1
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y9
+	VMOVAPS Y1, Y11
+
+end33:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop35:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
+	MOVQ  16(SP), R11
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end37
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end38
+	LEAQ  (R11), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end38:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end39
+	LEAQ    1(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end39:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end40
+	LEAQ    2(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end40:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end41
+	LEAQ    3(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end41:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end42
+	LEAQ    4(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end42:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end43
+	LEAQ    5(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end43:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end36
+
+end37:
+	NOP
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end44
+	MOVLQSX (R11), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end44:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end45
+	MOVLQSX 4(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end45:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end46
+	MOVLQSX 8(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end46:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end47
+	MOVLQSX 12(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end47:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end48
+	MOVLQSX 16(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end48:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end49
+	MOVLQSX 20(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end49:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end36:
+	NOP
+	MOVQ   $+0, R11
+	MOVQ   gemmArgs_bStride+0(AX), R12
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
+	IMUL3Q $+6, R13, R13
+	CMPQ   R11, 232(SP)
+	JGE    end50
+
+loop51:
+	NOP
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (SI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R8)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R9)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R13*1)
+	PREFETCHT1   (R9)(R13*1)
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 4(BX)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(SI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 4(DI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 4(R8)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 4(R9)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 4(R10)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R12, DX
+	PREFETCHT1   (SI)(R13*1)
+	PREFETCHT1   (R10)(R13*1)
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 8(BX)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 8(SI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(DI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 8(R8)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 8(R9)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 8(R10)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R12, DX
+	PREFETCHT1   (DI)(R13*1)
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 12(BX)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 12(SI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 12(DI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(R8)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 12(R9)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 12(R10)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R12, DX
+	PREFETCHT1   (R8)(R13*1)
+	ADDQ         $+16, R11
+	ADDQ         $+16, R13
+	CMPQ         R11, 232(SP)
+	JLT          loop51
+
+end50:
+	NOP
+	CMPQ R11, gemmArgs_depth+0(AX)
+	JGE  end52
+
+loop53:
+	NOP
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (SI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DI)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R8)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R9)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(R11*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R12, DX
+	ADDQ         $+4, R11
+	CMPQ         R11, gemmArgs_depth+0(AX)
+	JLT          loop53
+
+end52:
+	NOP
+	MOVQ    gemmArgs_tapStep+0(AX), BX
+	ADDQ    BX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop35
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end54
+	MOVQ    96(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y1, Y1
+	MOVQ    104(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y3, Y3
+	MOVQ    112(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y5, Y5
+	MOVQ    120(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y7, Y7
+	MOVQ    128(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y9, Y9
+	MOVQ    136(SP), DX
+	VMOVUPS (DX), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 32(DX), Y12
+	VADDPS  Y12, Y11, Y11
+
+end54:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end55
+	VBROADCASTSS gemmArgs_lo+0(AX), Y12
+	VBROADCASTSS gemmArgs_hi+0(AX), Y13
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+
+end55:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Y4, (DX)
+	VMOVUPS Y5, 32(DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Y8, (DX)
+	VMOVUPS Y9, 32(DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Y10, (DX)
+	VMOVUPS Y11, 32(DX)
+	ADDQ    $+6, (SP)
+	SUBQ    $+6, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop3
+	JMP     end1
+
+end2:
+	NOP
+	CMPQ    gemmArgs_columns+0(AX), $+8
+	JLE     end57
+	MOVQ    gemmArgs_columns+0(AX), DX
+	SUBQ    $+8, DX
+	NEGQ    DX
+	LEAQ    tails<>+0(SB), BX
+	VMOVUPS 32(BX)(DX*4), Y0
+
+	// Tiles of 6 rows by 16 columns.
+loop58:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end60
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end61
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end61:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end62
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end62:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end63
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end63:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end64
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end64:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end65
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end65:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end66
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end66:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	JMP        end59
+
+end60:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end67
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end67:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end68
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end68:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end69
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end69:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end70
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end70:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end71
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end71:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end72
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end72:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+
+end59:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end73
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end75
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end76
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end76:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end77
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end77:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end78
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end78:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end79
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end79:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end80
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end80:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end81
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end81:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	JMP        end74
+
+end75:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end82
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end82:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end83
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end83:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end84
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end84:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end85
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end85:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end86
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end86:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end87
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end87:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+
+end74:
+	NOP
+
+end73:
+	NOP
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JEQ        end89
+	MOVQ       32(SP), DX
+	VMOVUPS    (DX), Y1
+	VMASKMOVPS 32(DX), Y0, Y2
+	MOVQ       40(SP), DX
+	VMOVUPS    (DX), Y3
+	VMASKMOVPS 32(DX), Y0, Y4
+	MOVQ       48(SP), DX
+	VMOVUPS    (DX), Y5
+	VMASKMOVPS 32(DX), Y0, Y6
+	MOVQ       56(SP), DX
+	VMOVUPS    (DX), Y7
+	VMASKMOVPS 32(DX), Y0, Y8
+	MOVQ       64(SP), DX
+	VMOVUPS    (DX), Y9
+	VMASKMOVPS 32(DX), Y0, Y10
+	MOVQ       72(SP), DX
+	VMOVUPS    (DX), Y11
+	VMASKMOVPS 32(DX), Y0, Y12
+	JMP        end88
+
+end89:
+	NOP
+	MOVQ       gemmArgs_bias+0(AX), DX
+	CMPQ       DX, $+0
+	CMOVQEQ    gemmArgs_zeros+0(AX), DX
+	VMOVUPS    (DX), Y1
+	VMOVAPS    Y1, Y3
+	VMOVAPS    Y1, Y5
+	VMOVAPS    Y1, Y7
+	VMOVAPS    Y1, Y9
+	VMOVAPS    Y1, Y11
+	VMASKMOVPS 32(DX), Y0, Y2
+	VMOVAPS    Y2, Y4
+	VMOVAPS    Y2, Y6
+	VMOVAPS    Y2, Y8
+	VMOVAPS    Y2, Y10
+	VMOVAPS    Y2, Y12
+
+end88:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop90:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
+	MOVQ  16(SP), R11
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end92
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end93
+	LEAQ  (R11), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end94
+	LEAQ    1(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end94:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end95
+	LEAQ    2(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end95:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end96
+	LEAQ    3(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end96:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end97
+	LEAQ    4(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end97:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end98
+	LEAQ    5(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end98:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end91
+
+end92:
+	NOP
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end99
+	MOVLQSX (R11), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end99:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end100
+	MOVLQSX 4(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end100:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end101
+	MOVLQSX 8(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end101:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end102
+	MOVLQSX 12(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end102:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end103
+	MOVLQSX 16(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end103:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end104
+	MOVLQSX 20(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end104:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end91:
+	NOP
+	MOVQ   $+0, R11
+	MOVQ   gemmArgs_bStride+0(AX), R12
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
+	IMUL3Q $+6, R13, R13
+	CMPQ   R11, 232(SP)
+	JGE    end105
+
+loop106:
+	NOP
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VBROADCASTSS (BX)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (SI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (DI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (R8)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (R9)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (R10)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R13*1)
+	PREFETCHT1   (R9)(R13*1)
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VBROADCASTSS 4(BX)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(SI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 4(DI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 4(R8)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 4(R9)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 4(R10)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R12, DX
+	PREFETCHT1   (SI)(R13*1)
+	PREFETCHT1   (R10)(R13*1)
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VBROADCASTSS 8(BX)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 8(SI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 8(DI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 8(R8)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 8(R9)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 8(R10)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R12, DX
+	PREFETCHT1   (DI)(R13*1)
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VBROADCASTSS 12(BX)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 12(SI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 12(DI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 12(R8)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 12(R9)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 12(R10)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R12, DX
+	PREFETCHT1   (R8)(R13*1)
+	ADDQ         $+16, R11
+	ADDQ         $+16, R13
+	CMPQ         R11, 232(SP)
+	JLT          loop106
+
+end105:
+	NOP
+	CMPQ R11, gemmArgs_depth+0(AX)
+	JGE  end107
+
+loop108:
+	NOP
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VBROADCASTSS (BX)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (SI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (DI)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (R8)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (R9)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (R10)(R11*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R12, DX
+	ADDQ         $+4, R11
+	CMPQ         R11, gemmArgs_depth+0(AX)
+	JLT          loop108
+
+end107:
+	NOP
+	MOVQ       gemmArgs_tapStep+0(AX), BX
+	ADDQ       BX, 16(SP)
+	SUBQ       $+1, 24(SP)
+	CMPQ       24(SP), $+0
+	JGT        loop90
+	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ        end109
+	MOVQ       96(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y1, Y1
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y2, Y2
+	MOVQ       104(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y3, Y3
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y4, Y4
+	MOVQ       112(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y5, Y5
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y6, Y6
+	MOVQ       120(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y7, Y7
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y8, Y8
+	MOVQ       128(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y9, Y9
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y10, Y10
+	MOVQ       136(SP), DX
+	VMOVUPS    (DX), Y13
+	VADDPS     Y13, Y11, Y11
+	VMASKMOVPS 32(DX), Y0, Y13
+	VADDPS     Y13, Y12, Y12
+
+end109:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end110
+	VBROADCASTSS gemmArgs_lo+0(AX), Y13
+	VBROADCASTSS gemmArgs_hi+0(AX), Y14
+	VMAXPS       Y1, Y13, Y1
+	VMINPS       Y1, Y14, Y1
+	VMAXPS       Y2, Y13, Y2
+	VMINPS       Y2, Y14, Y2
+	VMAXPS       Y3, Y13, Y3
+	VMINPS       Y3, Y14, Y3
+	VMAXPS       Y4, Y13, Y4
+	VMINPS       Y4, Y14, Y4
+	VMAXPS       Y5, Y13, Y5
+	VMINPS       Y5, Y14, Y5
+	VMAXPS       Y6, Y13, Y6
+	VMINPS       Y6, Y14, Y6
+	VMAXPS       Y7, Y13, Y7
+	VMINPS       Y7, Y14, Y7
+	VMAXPS       Y8, Y13, Y8
+	VMINPS       Y8, Y14, Y8
+	VMAXPS       Y9, Y13, Y9
+	VMINPS       Y9, Y14, Y9
+	VMAXPS       Y10, Y13, Y10
+	VMINPS       Y10, Y14, Y10
+	VMAXPS       Y11, Y13, Y11
+	VMINPS       Y11, Y14, Y11
+	VMAXPS       Y12, Y13, Y12
+	VMINPS       Y12, Y14, Y12
+
+end110:
+	NOP
+	MOVQ       32(SP), DX
+	VMOVUPS    Y1, (DX)
+	VMASKMOVPS Y2, Y0, 32(DX)
+	MOVQ       40(SP), DX
+	VMOVUPS    Y3, (DX)
+	VMASKMOVPS Y4, Y0, 32(DX)
+	MOVQ       48(SP), DX
+	VMOVUPS    Y5, (DX)
+	VMASKMOVPS Y6, Y0, 32(DX)
+	MOVQ       56(SP), DX
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+	MOVQ       64(SP), DX
+	VMOVUPS    Y9, (DX)
+	VMASKMOVPS Y10, Y0, 32(DX)
+	MOVQ       72(SP), DX
+	VMOVUPS    Y11, (DX)
+	VMASKMOVPS Y12, Y0, 32(DX)
+	ADDQ       $+6, (SP)
+	SUBQ       $+6, 8(SP)
+	CMPQ       8(SP), $+0
+	JGT        loop58
+	JMP        end56
+
+end57:
+	NOP
+	MOVQ    gemmArgs_columns+0(AX), DX
+	SUBQ    $+0, DX
+	NEGQ    DX
+	LEAQ    tails<>+0(SB), BX
+	VMOVUPS 32(BX)(DX*4), Y0
+
+	// Tiles of 8 rows by 8 columns.
+loop111:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end113
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end114
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end114:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end115
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end115:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end116
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end116:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end117
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end117:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end118
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end118:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end119
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end119:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end120
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end120:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end121
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end121:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	JMP        end112
+
+end113:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end122
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end122:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end123
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end123:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end124
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end124:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end125
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end125:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end126
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end126:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end127
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end127:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end128
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end128:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end129
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end129:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+
+end112:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end130
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end132
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end133
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end133:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end134
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end134:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end135
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end135:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end136
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end136:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end137
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end137:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end138
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end138:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end139
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end139:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end140
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end140:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	JMP        end131
+
+end132:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end141
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end141:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end142
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end142:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end143
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end143:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end144
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end144:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end145
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end145:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end146
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end146:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end147
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end147:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end148
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end148:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+
+end131:
+	NOP
+
+end130:
+	NOP
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JEQ        end150
+	MOVQ       32(SP), DX
+	VMASKMOVPS (DX), Y0, Y1
+	MOVQ       40(SP), DX
+	VMASKMOVPS (DX), Y0, Y2
+	MOVQ       48(SP), DX
+	VMASKMOVPS (DX), Y0, Y3
+	MOVQ       56(SP), DX
+	VMASKMOVPS (DX), Y0, Y4
+	MOVQ       64(SP), DX
+	VMASKMOVPS (DX), Y0, Y5
+	MOVQ       72(SP), DX
+	VMASKMOVPS (DX), Y0, Y6
+	MOVQ       80(SP), DX
+	VMASKMOVPS (DX), Y0, Y7
+	MOVQ       88(SP), DX
+	VMASKMOVPS (DX), Y0, Y8
+	JMP        end149
+
+end150:
+	NOP
+	MOVQ       gemmArgs_bias+0(AX), DX
+	CMPQ       DX, $+0
+	CMOVQEQ    gemmArgs_zeros+0(AX), DX
+	VMASKMOVPS (DX), Y0, Y1
+	VMOVAPS    Y1, Y2
+	VMOVAPS    Y1, Y3
+	VMOVAPS    Y1, Y4
+	VMOVAPS    Y1, Y5
+	VMOVAPS    Y1, Y6
+	VMOVAPS    Y1, Y7
+	VMOVAPS    Y1, Y8
+
+end149:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop151:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
+	MOVQ  16(SP), R13
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end153
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end154
+	LEAQ  (R13), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end155
+	LEAQ    1(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end155:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end156
+	LEAQ    2(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end156:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end157
+	LEAQ    3(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end157:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end158
+	LEAQ    4(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end158:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end159
+	LEAQ    5(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end159:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end160
+	LEAQ    6(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end160:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end161
+	LEAQ    7(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end161:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	JMP     end152
+
+end153:
+	NOP
+	IMUL3Q  $+4, R13, R13
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end162
+	MOVLQSX (R13), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end163
+	MOVLQSX 4(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end163:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end164
+	MOVLQSX 8(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end164:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end165
+	MOVLQSX 12(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end165:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end166
+	MOVLQSX 16(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end166:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end167
+	MOVLQSX 20(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end167:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end168
+	MOVLQSX 24(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end168:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end169
+	MOVLQSX 28(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end169:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+
+end152:
+	NOP
+	MOVQ   $+0, R13
+	MOVQ   gemmArgs_bStride+0(AX), R14
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
+	IMUL3Q $+8, R15, R15
+	CMPQ   R13, 232(SP)
+	JGE    end170
+
+loop171:
+	NOP
+	VMASKMOVPS   (DX), Y0, Y9
+	VBROADCASTSS (BX)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (SI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS (DI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R8)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS (R9)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS (R11)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS (R12)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	VMASKMOVPS   (DX), Y0, Y9
+	VBROADCASTSS 4(BX)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(SI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 4(DI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 4(R8)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 4(R9)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(R10)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 4(R11)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 4(R12)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R14, DX
+	VMASKMOVPS   (DX), Y0, Y9
+	VBROADCASTSS 8(BX)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 8(SI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 8(DI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(R8)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 8(R9)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 8(R10)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 8(R11)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 8(R12)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R14, DX
+	VMASKMOVPS   (DX), Y0, Y9
+	VBROADCASTSS 12(BX)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 12(SI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 12(DI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 12(R8)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 12(R9)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(R10)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 12(R11)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 12(R12)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R14, DX
+	ADDQ         $+16, R13
+	ADDQ         $+16, R15
+	CMPQ         R13, 232(SP)
+	JLT          loop171
+
+end170:
+	NOP
+	CMPQ R13, gemmArgs_depth+0(AX)
+	JGE  end172
+
+loop173:
+	NOP
+	VMASKMOVPS   (DX), Y0, Y9
+	VBROADCASTSS (BX)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (SI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS (DI)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R8)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS (R9)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS (R11)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS (R12)(R13*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R14, DX
+	ADDQ         $+4, R13
+	CMPQ         R13, gemmArgs_depth+0(AX)
+	JLT          loop173
+
+end172:
+	NOP
+	MOVQ       gemmArgs_tapStep+0(AX), BX
+	ADDQ       BX, 16(SP)
+	SUBQ       $+1, 24(SP)
+	CMPQ       24(SP), $+0
+	JGT        loop151
+	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ        end174
+	MOVQ       96(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y1, Y1
+	MOVQ       104(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y2, Y2
+	MOVQ       112(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y3, Y3
+	MOVQ       120(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y4, Y4
+	MOVQ       128(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y5, Y5
+	MOVQ       136(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y6, Y6
+	MOVQ       144(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y7, Y7
+	MOVQ       152(SP), DX
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y8, Y8
+
+end174:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end175
+	VBROADCASTSS gemmArgs_lo+0(AX), Y9
+	VBROADCASTSS gemmArgs_hi+0(AX), Y10
+	VMAXPS       Y1, Y9, Y1
+	VMINPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMINPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMINPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMINPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMINPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMINPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMINPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y9, Y8
+	VMINPS       Y8, Y10, Y8
+
+end175:
+	NOP
+	MOVQ       32(SP), DX
+	VMASKMOVPS Y1, Y0, (DX)
+	MOVQ       40(SP), DX
+	VMASKMOVPS Y2, Y0, (DX)
+	MOVQ       48(SP), DX
+	VMASKMOVPS Y3, Y0, (DX)
+	MOVQ       56(SP), DX
+	VMASKMOVPS Y4, Y0, (DX)
+	MOVQ       64(SP), DX
+	VMASKMOVPS Y5, Y0, (DX)
+	MOVQ       72(SP), DX
+	VMASKMOVPS Y6, Y0, (DX)
+	MOVQ       80(SP), DX
+	VMASKMOVPS Y7, Y0, (DX)
+	MOVQ       88(SP), DX
+	VMASKMOVPS Y8, Y0, (DX)
+	ADDQ       $+8, (SP)
+	SUBQ       $+8, 8(SP)
+	CMPQ       8(SP), $+0
+	JGT        loop111
+
+end56:
+	NOP
+
+end1:
+	NOP
+	VZEROUPPER
+	RET
+
+DATA tails<>+0(SB)/4, $0xffffffff
+DATA tails<>+4(SB)/4, $0xffffffff
+DATA tails<>+8(SB)/4, $0xffffffff
+DATA tails<>+12(SB)/4, $0xffffffff
+DATA tails<>+16(SB)/4, $0xffffffff
+DATA tails<>+20(SB)/4, $0xffffffff
+DATA tails<>+24(SB)/4, $0xffffffff
+DATA tails<>+28(SB)/4, $0xffffffff
+DATA tails<>+32(SB)/4, $0x00000000
+DATA tails<>+36(SB)/4, $0x00000000
+DATA tails<>+40(SB)/4, $0x00000000
+DATA tails<>+44(SB)/4, $0x00000000
+DATA tails<>+48(SB)/4, $0x00000000
+DATA tails<>+52(SB)/4, $0x00000000
+DATA tails<>+56(SB)/4, $0x00000000
+DATA tails<>+60(SB)/4, $0x00000000
+GLOBL tails<>(SB), RODATA|NOPTR, $64
+
+// func gemmPanelAVX512(p *byte)
+// Requires: AVX, AVX512F, BMI2, CMOV, MMX+
+TEXT ·gemmPanelAVX512(SB), $432-8
+	MOVQ p+0(FP), AX
+	LEAQ 160(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ gemmArgs_depth+0(AX), CX
+	MOVQ CX, 424(SP)
+	ANDQ $-16, 424(SP)
+	MOVQ gemmArgs_fetch+0(AX), CX
+	MOVQ $+0, (SP)
+	MOVQ gemmArgs_rows+0(AX), DX
+	MOVQ DX, 8(SP)
+	CMPQ gemmArgs_columns+0(AX), $+64
+	JNE  end2
+
+	// Tiles of 6 rows by 64 columns.
+loop3:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end5
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end6
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end6:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end7
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end7:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end8
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end8:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end9
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end9:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end10
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end10:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end11
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end11:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	JMP        end4
+
+end5:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end12
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end12:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end13
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end13:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end14
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end14:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end15
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end15:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end16
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end16:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end17
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end17:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+
+end4:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end18
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end21:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end22
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end22:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end23
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end23:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end24
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end24:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end25
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end25:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end26
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end26:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	JMP        end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end27
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end27:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end28
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end28:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end29
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end29:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end30
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end30:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end31
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end31:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end32
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end32:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+
+end19:
+	NOP
+
+end18:
+	NOP
+	CMPQ    gemmArgs_accumulate+0(AX), $+0
+	JEQ     end34
+	MOVQ    32(SP), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	VMOVUPS 192(DX), Z3
+	MOVQ    40(SP), DX
+	VMOVUPS (DX), Z4
+	VMOVUPS 64(DX), Z5
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 192(DX), Z7
+	MOVQ    48(SP), DX
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	VMOVUPS 128(DX), Z10
+	VMOVUPS 192(DX), Z11
+	MOVQ    56(SP), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	MOVQ    64(SP), DX
+	VMOVUPS (DX), Z16
+	VMOVUPS 64(DX), Z17
+	VMOVUPS 128(DX), Z18
+	VMOVUPS 192(DX), Z19
+	MOVQ    72(SP), DX
+	VMOVUPS (DX), Z20
+	VMOVUPS 64(DX), Z21
+	VMOVUPS 128(DX), Z22
+	VMOVUPS 192(DX), Z23
+	JMP     end33
+
+end34:
+	NOP
+	MOVQ    gemmArgs_bias+0(AX), DX
+	CMPQ    DX, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z8
+	VMOVAPS Z0, Z12
+	VMOVAPS Z0, Z16
+	VMOVAPS Z0, Z20
+	VMOVUPS 64(DX), Z1
+	VMOVAPS Z1, Z5
+	VMOVAPS Z1, Z9
+	VMOVAPS Z1, Z13
+	VMOVAPS Z1, Z17
+	VMOVAPS Z1, Z21
+	VMOVUPS 128(DX), Z2
+	VMOVAPS Z2, Z6
+	VMOVAPS Z2, Z10
+	VMOVAPS Z2, Z14
+	VMOVAPS Z2, Z18
+	VMOVAPS Z2, Z22
+	VMOVUPS 192(DX), Z3
+	VMOVAPS Z3, Z7
+	VMOVAPS Z3, Z11
+	VMOVAPS Z3, Z15
+	VMOVAPS Z3, Z19
+	VMOVAPS Z3, Z23
+
+end33:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop35:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
+	MOVQ  16(SP), R11
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end37
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end38
+	LEAQ  (R11), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end38:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end39
+	LEAQ    1(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end39:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end40
+	LEAQ    2(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end40:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end41
+	LEAQ    3(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end41:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end42
+	LEAQ    4(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end42:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end43
+	LEAQ    5(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end43:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end36
+
+end37:
+	NOP
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end44
+	MOVLQSX (R11), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end44:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end45
+	MOVLQSX 4(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end45:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end46
+	MOVLQSX 8(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end46:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end47
+	MOVLQSX 12(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end47:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end48
+	MOVLQSX 16(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end48:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end49
+	MOVLQSX 20(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end49:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end36:
+	NOP
+	MOVQ   $+0, R11
+	MOVQ   gemmArgs_bStride+0(AX), R12
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
+	IMUL3Q $+6, R13, R13
+	CMPQ   R11, 424(SP)
+	JGE    end50
+
+loop51:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS      192(DX), Z27
+	VBROADCASTSS (BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R13*1)
+	PREFETCHT1   (R9)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS      192(DX), Z27
+	VBROADCASTSS 4(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 4(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 4(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 4(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 4(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (SI)(R13*1)
+	PREFETCHT1   (R10)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS      192(DX), Z27
+	VBROADCASTSS 8(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 8(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 8(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 8(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 8(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (DI)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS      192(DX), Z27
+	VBROADCASTSS 12(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 12(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 12(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 12(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 12(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (R8)(R13*1)
+	ADDQ         $+16, R11
+	ADDQ         $+16, R13
+	CMPQ         R11, 424(SP)
+	JLT          loop51
+
+end50:
+	NOP
+	CMPQ R11, gemmArgs_depth+0(AX)
+	JGE  end52
+
+loop53:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS      192(DX), Z27
+	VBROADCASTSS (BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	ADDQ         $+4, R11
+	CMPQ         R11, gemmArgs_depth+0(AX)
+	JLT          loop53
+
+end52:
+	NOP
+	MOVQ    gemmArgs_tapStep+0(AX), BX
+	ADDQ    BX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop35
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end54
+	MOVQ    96(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z1, Z1
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z2, Z2
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z3, Z3
+	MOVQ    104(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z6, Z6
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z7, Z7
+	MOVQ    112(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z9, Z9
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z10, Z10
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z11, Z11
+	MOVQ    120(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z13, Z13
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z14, Z14
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z15, Z15
+	MOVQ    128(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z18, Z18
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z19, Z19
+	MOVQ    136(SP), DX
+	VMOVUPS (DX), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 64(DX), Z24
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 128(DX), Z24
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 192(DX), Z24
+	VADDPS  Z24, Z23, Z23
+
+end54:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end55
+	VBROADCASTSS gemmArgs_lo+0(AX), Z24
+	VBROADCASTSS gemmArgs_hi+0(AX), Z25
+	VMAXPS       Z0, Z24, Z0
+	VMINPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMINPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMINPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMINPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMINPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMINPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMINPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMINPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMINPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMINPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMINPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMINPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMINPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMINPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMINPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMINPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMINPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMINPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMINPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMINPS       Z19, Z25, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMINPS       Z20, Z25, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMINPS       Z21, Z25, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMINPS       Z22, Z25, Z22
+	VMAXPS       Z23, Z24, Z23
+	VMINPS       Z23, Z25, Z23
+
+end55:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, 192(DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, 192(DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Z16, (DX)
+	VMOVUPS Z17, 64(DX)
+	VMOVUPS Z18, 128(DX)
+	VMOVUPS Z19, 192(DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Z20, (DX)
+	VMOVUPS Z21, 64(DX)
+	VMOVUPS Z22, 128(DX)
+	VMOVUPS Z23, 192(DX)
+	ADDQ    $+6, (SP)
+	SUBQ    $+6, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop3
+	JMP     end1
+
+end2:
+	NOP
+	CMPQ  gemmArgs_columns+0(AX), $+48
+	JLE   end57
+	MOVQ  gemmArgs_columns+0(AX), DX
+	SUBQ  $+48, DX
+	MOVQ  $-1, BX
+	BZHIQ DX, BX, BX
+	KMOVW BX, K1
+
+	// Tiles of 6 rows by 64 columns.
+loop58:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end60
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end61
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end61:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end62
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end62:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end63
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end63:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end64
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end64:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end65
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end65:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end66
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end66:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	JMP        end59
+
+end60:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end67
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end67:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end68
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end68:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end69
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end69:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end70
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end70:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end71
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end71:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end72
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end72:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 72(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+
+end59:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end73
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end75
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end76
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end76:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end77
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end77:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end78
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end78:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end79
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end79:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end80
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end80:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end81
+	LEAQ       5(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end81:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	JMP        end74
+
+end75:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end82
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end82:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end83
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end83:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end84
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end84:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end85
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end85:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end86
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end86:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end87
+	MOVLQSX    20(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end87:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 136(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+
+end74:
+	NOP
+
+end73:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end89
+	MOVQ      32(SP), DX
+	VMOVUPS   (DX), Z0
+	VMOVUPS   64(DX), Z1
+	VMOVUPS   128(DX), Z2
+	VMOVUPS.Z 192(DX), K1, Z3
+	MOVQ      40(SP), DX
+	VMOVUPS   (DX), Z4
+	VMOVUPS   64(DX), Z5
+	VMOVUPS   128(DX), Z6
+	VMOVUPS.Z 192(DX), K1, Z7
+	MOVQ      48(SP), DX
+	VMOVUPS   (DX), Z8
+	VMOVUPS   64(DX), Z9
+	VMOVUPS   128(DX), Z10
+	VMOVUPS.Z 192(DX), K1, Z11
+	MOVQ      56(SP), DX
+	VMOVUPS   (DX), Z12
+	VMOVUPS   64(DX), Z13
+	VMOVUPS   128(DX), Z14
+	VMOVUPS.Z 192(DX), K1, Z15
+	MOVQ      64(SP), DX
+	VMOVUPS   (DX), Z16
+	VMOVUPS   64(DX), Z17
+	VMOVUPS   128(DX), Z18
+	VMOVUPS.Z 192(DX), K1, Z19
+	MOVQ      72(SP), DX
+	VMOVUPS   (DX), Z20
+	VMOVUPS   64(DX), Z21
+	VMOVUPS   128(DX), Z22
+	VMOVUPS.Z 192(DX), K1, Z23
+	JMP       end88
+
+end89:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), DX
+	CMPQ      DX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), DX
+	VMOVUPS   (DX), Z0
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z0, Z8
+	VMOVAPS   Z0, Z12
+	VMOVAPS   Z0, Z16
+	VMOVAPS   Z0, Z20
+	VMOVUPS   64(DX), Z1
+	VMOVAPS   Z1, Z5
+	VMOVAPS   Z1, Z9
+	VMOVAPS   Z1, Z13
+	VMOVAPS   Z1, Z17
+	VMOVAPS   Z1, Z21
+	VMOVUPS   128(DX), Z2
+	VMOVAPS   Z2, Z6
+	VMOVAPS   Z2, Z10
+	VMOVAPS   Z2, Z14
+	VMOVAPS   Z2, Z18
+	VMOVAPS   Z2, Z22
+	VMOVUPS.Z 192(DX), K1, Z3
+	VMOVAPS   Z3, Z7
+	VMOVAPS   Z3, Z11
+	VMOVAPS   Z3, Z15
+	VMOVAPS   Z3, Z19
+	VMOVAPS   Z3, Z23
+
+end88:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop90:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
+	MOVQ  16(SP), R11
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end92
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end93
+	LEAQ  (R11), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end94
+	LEAQ    1(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end94:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end95
+	LEAQ    2(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end95:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end96
+	LEAQ    3(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end96:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end97
+	LEAQ    4(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end97:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end98
+	LEAQ    5(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end98:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end91
+
+end92:
+	NOP
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end99
+	MOVLQSX (R11), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end99:
+	NOP
+	LEAQ    (R10)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end100
+	MOVLQSX 4(R11), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end100:
+	NOP
+	LEAQ    (R10)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end101
+	MOVLQSX 8(R11), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end101:
+	NOP
+	LEAQ    (R10)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end102
+	MOVLQSX 12(R11), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end102:
+	NOP
+	LEAQ    (R10)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end103
+	MOVLQSX 16(R11), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end103:
+	NOP
+	LEAQ    (R10)(R9*1), R12
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	MOVQ    R12, R9
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+5
+	JLE     end104
+	MOVLQSX 20(R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+
+end104:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end91:
+	NOP
+	MOVQ   $+0, R11
+	MOVQ   gemmArgs_bStride+0(AX), R12
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
+	IMUL3Q $+6, R13, R13
+	CMPQ   R11, 424(SP)
+	JGE    end105
+
+loop106:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VBROADCASTSS (BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R13*1)
+	PREFETCHT1   (R9)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VBROADCASTSS 4(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 4(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 4(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 4(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 4(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (SI)(R13*1)
+	PREFETCHT1   (R10)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VBROADCASTSS 8(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 8(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 8(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 8(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 8(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (DI)(R13*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VBROADCASTSS 12(BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 12(SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 12(DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 12(R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 12(R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (R8)(R13*1)
+	ADDQ         $+16, R11
+	ADDQ         $+16, R13
+	CMPQ         R11, 424(SP)
+	JLT          loop106
+
+end105:
+	NOP
+	CMPQ R11, gemmArgs_depth+0(AX)
+	JGE  end107
+
+loop108:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VBROADCASTSS (BX)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (SI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DI)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R8)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R9)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R10)(R11*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R12, DX
+	ADDQ         $+4, R11
+	CMPQ         R11, gemmArgs_depth+0(AX)
+	JLT          loop108
+
+end107:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), BX
+	ADDQ      BX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop90
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end109
+	MOVQ      96(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z0, Z0
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z1, Z1
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z2, Z2
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z3, Z3
+	MOVQ      104(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z4, Z4
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z5, Z5
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z6, Z6
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z7, Z7
+	MOVQ      112(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z8, Z8
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z9, Z9
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z10, Z10
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z11, Z11
+	MOVQ      120(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z12, Z12
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z13, Z13
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z14, Z14
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z15, Z15
+	MOVQ      128(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z16, Z16
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z17, Z17
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z18, Z18
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z19, Z19
+	MOVQ      136(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z20, Z20
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z21, Z21
+	VMOVUPS   128(DX), Z24
+	VADDPS    Z24, Z22, Z22
+	VMOVUPS.Z 192(DX), K1, Z24
+	VADDPS    Z24, Z23, Z23
+
+end109:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end110
+	VBROADCASTSS gemmArgs_lo+0(AX), Z24
+	VBROADCASTSS gemmArgs_hi+0(AX), Z25
+	VMAXPS       Z0, Z24, Z0
+	VMINPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMINPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMINPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMINPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMINPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMINPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMINPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMINPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMINPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMINPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMINPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMINPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMINPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMINPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMINPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMINPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMINPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMINPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMINPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMINPS       Z19, Z25, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMINPS       Z20, Z25, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMINPS       Z21, Z25, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMINPS       Z22, Z25, Z22
+	VMAXPS       Z23, Z24, Z23
+	VMINPS       Z23, Z25, Z23
+
+end110:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, K1, 192(DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, K1, 192(DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, K1, 192(DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, K1, 192(DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Z16, (DX)
+	VMOVUPS Z17, 64(DX)
+	VMOVUPS Z18, 128(DX)
+	VMOVUPS Z19, K1, 192(DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Z20, (DX)
+	VMOVUPS Z21, 64(DX)
+	VMOVUPS Z22, 128(DX)
+	VMOVUPS Z23, K1, 192(DX)
+	ADDQ    $+6, (SP)
+	SUBQ    $+6, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop58
+	JMP     end56
+
+end57:
+	NOP
+	CMPQ  gemmArgs_columns+0(AX), $+32
+	JLE   end112
+	MOVQ  gemmArgs_columns+0(AX), DX
+	SUBQ  $+32, DX
+	MOVQ  $-1, BX
+	BZHIQ DX, BX, BX
+	KMOVW BX, K1
+
+	// Tiles of 8 rows by 48 columns.
+loop113:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end115
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end116
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end116:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end117
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end117:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end118
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end118:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end119
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end119:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end120
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end120:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end121
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end121:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end122
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end122:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end123
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end123:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	JMP        end114
+
+end115:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end124
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end124:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end125
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end125:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end126
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end126:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end127
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end127:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end128
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end128:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end129
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end129:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end130
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end130:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end131
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end131:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+
+end114:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end132
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end134
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end135
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end135:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end136
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end136:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end137
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end137:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end138
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end138:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end139
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end139:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end140
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end140:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end141
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end141:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end142
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end142:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	JMP        end133
+
+end134:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end143
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end143:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end144
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end144:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end145
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end145:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end146
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end146:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end147
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end147:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end148
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end148:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end149
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end149:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end150
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end150:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+
+end133:
+	NOP
+
+end132:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end152
+	MOVQ      32(SP), DX
+	VMOVUPS   (DX), Z0
+	VMOVUPS   64(DX), Z1
+	VMOVUPS.Z 128(DX), K1, Z2
+	MOVQ      40(SP), DX
+	VMOVUPS   (DX), Z3
+	VMOVUPS   64(DX), Z4
+	VMOVUPS.Z 128(DX), K1, Z5
+	MOVQ      48(SP), DX
+	VMOVUPS   (DX), Z6
+	VMOVUPS   64(DX), Z7
+	VMOVUPS.Z 128(DX), K1, Z8
+	MOVQ      56(SP), DX
+	VMOVUPS   (DX), Z9
+	VMOVUPS   64(DX), Z10
+	VMOVUPS.Z 128(DX), K1, Z11
+	MOVQ      64(SP), DX
+	VMOVUPS   (DX), Z12
+	VMOVUPS   64(DX), Z13
+	VMOVUPS.Z 128(DX), K1, Z14
+	MOVQ      72(SP), DX
+	VMOVUPS   (DX), Z15
+	VMOVUPS   64(DX), Z16
+	VMOVUPS.Z 128(DX), K1, Z17
+	MOVQ      80(SP), DX
+	VMOVUPS   (DX), Z18
+	VMOVUPS   64(DX), Z19
+	VMOVUPS.Z 128(DX), K1, Z20
+	MOVQ      88(SP), DX
+	VMOVUPS   (DX), Z21
+	VMOVUPS   64(DX), Z22
+	VMOVUPS.Z 128(DX), K1, Z23
+	JMP       end151
+
+end152:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), DX
+	CMPQ      DX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), DX
+	VMOVUPS   (DX), Z0
+	VMOVAPS   Z0, Z3
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z0, Z9
+	VMOVAPS   Z0, Z12
+	VMOVAPS   Z0, Z15
+	VMOVAPS   Z0, Z18
+	VMOVAPS   Z0, Z21
+	VMOVUPS   64(DX), Z1
+	VMOVAPS   Z1, Z4
+	VMOVAPS   Z1, Z7
+	VMOVAPS   Z1, Z10
+	VMOVAPS   Z1, Z13
+	VMOVAPS   Z1, Z16
+	VMOVAPS   Z1, Z19
+	VMOVAPS   Z1, Z22
+	VMOVUPS.Z 128(DX), K1, Z2
+	VMOVAPS   Z2, Z5
+	VMOVAPS   Z2, Z8
+	VMOVAPS   Z2, Z11
+	VMOVAPS   Z2, Z14
+	VMOVAPS   Z2, Z17
+	VMOVAPS   Z2, Z20
+	VMOVAPS   Z2, Z23
+
+end151:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop153:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
+	MOVQ  16(SP), R13
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end155
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end156
+	LEAQ  (R13), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end156:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end157
+	LEAQ    1(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end157:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end158
+	LEAQ    2(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end158:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end159
+	LEAQ    3(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end159:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end160
+	LEAQ    4(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end160:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end161
+	LEAQ    5(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end161:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end162
+	LEAQ    6(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end162:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end163
+	LEAQ    7(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end163:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	JMP     end154
+
+end155:
+	NOP
+	IMUL3Q  $+4, R13, R13
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end164
+	MOVLQSX (R13), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end165
+	MOVLQSX 4(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end165:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end166
+	MOVLQSX 8(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end166:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end167
+	MOVLQSX 12(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end167:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end168
+	MOVLQSX 16(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end168:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end169
+	MOVLQSX 20(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end169:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end170
+	MOVLQSX 24(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end170:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end171
+	MOVLQSX 28(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end171:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+
+end154:
+	NOP
+	MOVQ   $+0, R13
+	MOVQ   gemmArgs_bStride+0(AX), R14
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
+	IMUL3Q $+8, R15, R15
+	CMPQ   R13, 424(SP)
+	JGE    end172
+
+loop173:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VBROADCASTSS (BX)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (SI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (DI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (R8)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (R9)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (R10)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R11)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R12)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R15*1)
+	PREFETCHT1   (R9)(R15*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VBROADCASTSS 4(BX)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 4(SI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 4(DI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 4(R8)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 4(R9)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 4(R10)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 4(R11)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 4(R12)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (SI)(R15*1)
+	PREFETCHT1   (R10)(R15*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VBROADCASTSS 8(BX)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 8(SI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 8(DI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 8(R8)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 8(R9)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 8(R10)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 8(R11)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 8(R12)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (DI)(R15*1)
+	PREFETCHT1   (R11)(R15*1)
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VBROADCASTSS 12(BX)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 12(SI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 12(DI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 12(R8)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 12(R9)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 12(R10)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 12(R11)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 12(R12)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R14, DX
+	PREFETCHT1   (R8)(R15*1)
+	PREFETCHT1   (R12)(R15*1)
+	ADDQ         $+16, R13
+	ADDQ         $+16, R15
+	CMPQ         R13, 424(SP)
+	JLT          loop173
+
+end172:
+	NOP
+	CMPQ R13, gemmArgs_depth+0(AX)
+	JGE  end174
+
+loop175:
+	NOP
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VBROADCASTSS (BX)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (SI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (DI)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (R8)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (R9)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (R10)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R11)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R12)(R13*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R14, DX
+	ADDQ         $+4, R13
+	CMPQ         R13, gemmArgs_depth+0(AX)
+	JLT          loop175
+
+end174:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), BX
+	ADDQ      BX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop153
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end176
+	MOVQ      96(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z0, Z0
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z1, Z1
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z2, Z2
+	MOVQ      104(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z3, Z3
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z4, Z4
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z5, Z5
+	MOVQ      112(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z6, Z6
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z7, Z7
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z8, Z8
+	MOVQ      120(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z9, Z9
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z10, Z10
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z11, Z11
+	MOVQ      128(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z12, Z12
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z13, Z13
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z14, Z14
+	MOVQ      136(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z15, Z15
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z16, Z16
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z17, Z17
+	MOVQ      144(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z18, Z18
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z19, Z19
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z20, Z20
+	MOVQ      152(SP), DX
+	VMOVUPS   (DX), Z24
+	VADDPS    Z24, Z21, Z21
+	VMOVUPS   64(DX), Z24
+	VADDPS    Z24, Z22, Z22
+	VMOVUPS.Z 128(DX), K1, Z24
+	VADDPS    Z24, Z23, Z23
+
+end176:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end177
+	VBROADCASTSS gemmArgs_lo+0(AX), Z24
+	VBROADCASTSS gemmArgs_hi+0(AX), Z25
+	VMAXPS       Z0, Z24, Z0
+	VMINPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMINPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMINPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMINPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMINPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMINPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMINPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMINPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMINPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMINPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMINPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMINPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMINPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMINPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMINPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMINPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMINPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMINPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMINPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMINPS       Z19, Z25, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMINPS       Z20, Z25, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMINPS       Z21, Z25, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMINPS       Z22, Z25, Z22
+	VMAXPS       Z23, Z24, Z23
+	VMINPS       Z23, Z25, Z23
+
+end177:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, K1, 128(DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	VMOVUPS Z5, K1, 128(DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z8, K1, 128(DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, K1, 128(DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Z15, (DX)
+	VMOVUPS Z16, 64(DX)
+	VMOVUPS Z17, K1, 128(DX)
+	MOVQ    80(SP), DX
+	VMOVUPS Z18, (DX)
+	VMOVUPS Z19, 64(DX)
+	VMOVUPS Z20, K1, 128(DX)
+	MOVQ    88(SP), DX
+	VMOVUPS Z21, (DX)
+	VMOVUPS Z22, 64(DX)
+	VMOVUPS Z23, K1, 128(DX)
+	ADDQ    $+8, (SP)
+	SUBQ    $+8, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop113
+	JMP     end111
+
+end112:
+	NOP
+	CMPQ  gemmArgs_columns+0(AX), $+16
+	JLE   end179
+	MOVQ  gemmArgs_columns+0(AX), DX
+	SUBQ  $+16, DX
+	MOVQ  $-1, BX
+	BZHIQ DX, BX, BX
+	KMOVW BX, K1
+
+	// Tiles of 8 rows by 32 columns.
+loop180:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end182
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end183
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end183:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end184
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end184:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end185
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end185:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end186
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end186:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end187
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end187:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end188
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end188:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end189
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end189:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end190
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end190:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	JMP        end181
+
+end182:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end191
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end191:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end192
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end192:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end193
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end193:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end194
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end194:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end195
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end195:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end196
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end196:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end197
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end197:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end198
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end198:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+
+end181:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end199
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end201
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end202
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end202:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end203
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end203:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end204
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end204:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end205
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end205:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end206
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end206:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end207
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end207:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end208
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end208:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end209
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end209:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	JMP        end200
+
+end201:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end210
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end210:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end211
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end211:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end212
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end212:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end213
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end213:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end214
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end214:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end215
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end215:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end216
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end216:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end217
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end217:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+
+end200:
+	NOP
+
+end199:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end219
+	MOVQ      32(SP), DX
+	VMOVUPS   (DX), Z0
+	VMOVUPS.Z 64(DX), K1, Z1
+	MOVQ      40(SP), DX
+	VMOVUPS   (DX), Z2
+	VMOVUPS.Z 64(DX), K1, Z3
+	MOVQ      48(SP), DX
+	VMOVUPS   (DX), Z4
+	VMOVUPS.Z 64(DX), K1, Z5
+	MOVQ      56(SP), DX
+	VMOVUPS   (DX), Z6
+	VMOVUPS.Z 64(DX), K1, Z7
+	MOVQ      64(SP), DX
+	VMOVUPS   (DX), Z8
+	VMOVUPS.Z 64(DX), K1, Z9
+	MOVQ      72(SP), DX
+	VMOVUPS   (DX), Z10
+	VMOVUPS.Z 64(DX), K1, Z11
+	MOVQ      80(SP), DX
+	VMOVUPS   (DX), Z12
+	VMOVUPS.Z 64(DX), K1, Z13
+	MOVQ      88(SP), DX
+	VMOVUPS   (DX), Z14
+	VMOVUPS.Z 64(DX), K1, Z15
+	JMP       end218
+
+end219:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), DX
+	CMPQ      DX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), DX
+	VMOVUPS   (DX), Z0
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z0, Z8
+	VMOVAPS   Z0, Z10
+	VMOVAPS   Z0, Z12
+	VMOVAPS   Z0, Z14
+	VMOVUPS.Z 64(DX), K1, Z1
+	VMOVAPS   Z1, Z3
+	VMOVAPS   Z1, Z5
+	VMOVAPS   Z1, Z7
+	VMOVAPS   Z1, Z9
+	VMOVAPS   Z1, Z11
+	VMOVAPS   Z1, Z13
+	VMOVAPS   Z1, Z15
+
+end218:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop220:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
+	MOVQ  16(SP), R13
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end222
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end223
+	LEAQ  (R13), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end224
+	LEAQ    1(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end224:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end225
+	LEAQ    2(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end225:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end226
+	LEAQ    3(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end226:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end227
+	LEAQ    4(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end227:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end228
+	LEAQ    5(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end228:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end229
+	LEAQ    6(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end229:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end230
+	LEAQ    7(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end230:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	JMP     end221
+
+end222:
+	NOP
+	IMUL3Q  $+4, R13, R13
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end231
+	MOVLQSX (R13), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end231:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end232
+	MOVLQSX 4(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end232:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end233
+	MOVLQSX 8(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end233:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end234
+	MOVLQSX 12(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end234:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end235
+	MOVLQSX 16(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end235:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end236
+	MOVLQSX 20(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end236:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end237
+	MOVLQSX 24(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end237:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end238
+	MOVLQSX 28(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end238:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+
+end221:
+	NOP
+	MOVQ   $+0, R13
+	MOVQ   gemmArgs_bStride+0(AX), R14
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
+	IMUL3Q $+8, R15, R15
+	CMPQ   R13, 424(SP)
+	JGE    end239
+
+loop240:
+	NOP
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VBROADCASTSS (BX)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (SI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (DI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (R8)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R9)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R10)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R11)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R12)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (BX)(R15*1)
+	PREFETCHT1   (R9)(R15*1)
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VBROADCASTSS 4(BX)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 4(SI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 4(DI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 4(R8)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4(R9)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 4(R10)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 4(R11)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 4(R12)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	PREFETCHT1   (SI)(R15*1)
+	PREFETCHT1   (R10)(R15*1)
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VBROADCASTSS 8(BX)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 8(SI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 8(DI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 8(R8)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 8(R9)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 8(R10)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 8(R11)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 8(R12)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R14, DX
+	PREFETCHT1   (DI)(R15*1)
+	PREFETCHT1   (R11)(R15*1)
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VBROADCASTSS 12(BX)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 12(SI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 12(DI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(R8)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 12(R9)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 12(R10)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 12(R11)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 12(R12)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R14, DX
+	PREFETCHT1   (R8)(R15*1)
+	PREFETCHT1   (R12)(R15*1)
+	ADDQ         $+16, R13
+	ADDQ         $+16, R15
+	CMPQ         R13, 424(SP)
+	JLT          loop240
+
+end239:
+	NOP
+	CMPQ R13, gemmArgs_depth+0(AX)
+	JGE  end241
+
+loop242:
+	NOP
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VBROADCASTSS (BX)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (SI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (DI)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (R8)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R9)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R10)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R11)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R12)(R13*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R14, DX
+	ADDQ         $+4, R13
+	CMPQ         R13, gemmArgs_depth+0(AX)
+	JLT          loop242
+
+end241:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), BX
+	ADDQ      BX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop220
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end243
+	MOVQ      96(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z0, Z0
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z1, Z1
+	MOVQ      104(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z2, Z2
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z3, Z3
+	MOVQ      112(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z4, Z4
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z5, Z5
+	MOVQ      120(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z6, Z6
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z7, Z7
+	MOVQ      128(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z8, Z8
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z9, Z9
+	MOVQ      136(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z10, Z10
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z11, Z11
+	MOVQ      144(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z12, Z12
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z13, Z13
+	MOVQ      152(SP), DX
+	VMOVUPS   (DX), Z16
+	VADDPS    Z16, Z14, Z14
+	VMOVUPS.Z 64(DX), K1, Z16
+	VADDPS    Z16, Z15, Z15
+
+end243:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end244
+	VBROADCASTSS gemmArgs_lo+0(AX), Z16
+	VBROADCASTSS gemmArgs_hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+end244:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, K1, 64(DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, K1, 64(DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, K1, 64(DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, K1, 64(DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Z10, (DX)
+	VMOVUPS Z11, K1, 64(DX)
+	MOVQ    80(SP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, K1, 64(DX)
+	MOVQ    88(SP), DX
+	VMOVUPS Z14, (DX)
+	VMOVUPS Z15, K1, 64(DX)
+	ADDQ    $+8, (SP)
+	SUBQ    $+8, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop180
+	JMP     end178
+
+end179:
+	NOP
+	MOVQ  gemmArgs_columns+0(AX), DX
+	SUBQ  $+0, DX
+	MOVQ  $-1, BX
+	BZHIQ DX, BX, BX
+	KMOVW BX, K1
+
+	// Tiles of 8 rows by 16 columns.
+loop245:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end247
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end248
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+
+end248:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end249
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end249:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end250
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end250:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end251
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end251:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end252
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end252:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end253
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end253:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end254
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end254:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end255
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end255:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+	JMP        end246
+
+end247:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end256
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+
+end256:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 32(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end257
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end257:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 40(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end258
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end258:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 48(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end259
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end259:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 56(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end260
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end260:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 64(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end261
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end261:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 72(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end262
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end262:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DI
+	MOVQ       DI, 80(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end263
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+
+end263:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), DX
+	MOVQ       DX, 88(SP)
+	PREFETCHT0 (DX)
+
+end246:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end264
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end266
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end267
+	LEAQ  (BX), SI
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end267:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end268
+	LEAQ       1(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end268:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end269
+	LEAQ       2(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end269:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end270
+	LEAQ       3(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end270:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end271
+	LEAQ       4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end271:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end272
+	LEAQ       5(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end272:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end273
+	LEAQ       6(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end273:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end274
+	LEAQ       7(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end274:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+	JMP        end265
+
+end266:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end275
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end275:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 96(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+1
+	JLE        end276
+	MOVLQSX    4(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end276:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 104(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+2
+	JLE        end277
+	MOVLQSX    8(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end277:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 112(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+3
+	JLE        end278
+	MOVLQSX    12(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end278:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 120(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+4
+	JLE        end279
+	MOVLQSX    16(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end279:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 128(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+5
+	JLE        end280
+	MOVLQSX    20(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end280:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 136(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+6
+	JLE        end281
+	MOVLQSX    24(BX), SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end281:
+	NOP
+	LEAQ       (DX)(SI*1), DI
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DI
+	MOVQ       DI, 144(SP)
+	PREFETCHT0 (DI)
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+7
+	JLE        end282
+	MOVLQSX    28(BX), BX
+	MOVQ       BX, SI
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+
+end282:
+	NOP
+	LEAQ       (DX)(SI*1), DX
+	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), DX
+	MOVQ       DX, 152(SP)
+	PREFETCHT0 (DX)
+
+end265:
+	NOP
+
+end264:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end284
+	MOVQ      32(SP), DX
+	VMOVUPS.Z (DX), K1, Z0
+	MOVQ      40(SP), DX
+	VMOVUPS.Z (DX), K1, Z1
+	MOVQ      48(SP), DX
+	VMOVUPS.Z (DX), K1, Z2
+	MOVQ      56(SP), DX
+	VMOVUPS.Z (DX), K1, Z3
+	MOVQ      64(SP), DX
+	VMOVUPS.Z (DX), K1, Z4
+	MOVQ      72(SP), DX
+	VMOVUPS.Z (DX), K1, Z5
+	MOVQ      80(SP), DX
+	VMOVUPS.Z (DX), K1, Z6
+	MOVQ      88(SP), DX
+	VMOVUPS.Z (DX), K1, Z7
+	JMP       end283
+
+end284:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), DX
+	CMPQ      DX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), DX
+	VMOVUPS.Z (DX), K1, Z0
+	VMOVAPS   Z0, Z1
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z0, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z0, Z5
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z0, Z7
+
+end283:
+	NOP
+	MOVQ gemmArgs_b+0(AX), DX
+	MOVQ (SP), BX
+	ADDQ gemmArgs_firstTap+0(AX), BX
+	MOVQ BX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), BX
+	MOVQ BX, 24(SP)
+
+loop285:
+	NOP
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
+	MOVQ  16(SP), R13
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end287
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end288
+	LEAQ  (R13), BX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+
+end288:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end289
+	LEAQ    1(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end289:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end290
+	LEAQ    2(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end290:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end291
+	LEAQ    3(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end291:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end292
+	LEAQ    4(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end292:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end293
+	LEAQ    5(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end293:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end294
+	LEAQ    6(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end294:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end295
+	LEAQ    7(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end295:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+	JMP     end286
+
+end287:
+	NOP
+	IMUL3Q  $+4, R13, R13
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end296
+	MOVLQSX (R13), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end296:
+	NOP
+	LEAQ    (R12)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+1
+	JLE     end297
+	MOVLQSX 4(R13), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end297:
+	NOP
+	LEAQ    (R12)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+2
+	JLE     end298
+	MOVLQSX 8(R13), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end298:
+	NOP
+	LEAQ    (R12)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+3
+	JLE     end299
+	MOVLQSX 12(R13), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end299:
+	NOP
+	LEAQ    (R12)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+4
+	JLE     end300
+	MOVLQSX 16(R13), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end300:
+	NOP
+	LEAQ    (R12)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+5
+	JLE     end301
+	MOVLQSX 20(R13), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end301:
+	NOP
+	LEAQ    (R12)(R10*1), R11
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R10
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+6
+	JLE     end302
+	MOVLQSX 24(R13), R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end302:
+	NOP
+	LEAQ    (R12)(R11*1), R14
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R14
+	MOVQ    R14, R11
+	MOVQ    $-1, R14
+	CMPQ    8(SP), $+7
+	JLE     end303
+	MOVLQSX 28(R13), R13
+	MOVQ    R13, R14
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+
+end303:
+	NOP
+	LEAQ    (R12)(R14*1), R12
+	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R12
+
+end286:
+	NOP
+	MOVQ   $+0, R13
+	MOVQ   gemmArgs_bStride+0(AX), R14
+	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
+	IMUL3Q $+8, R15, R15
+	CMPQ   R13, 424(SP)
+	JGE    end304
+
+loop305:
+	NOP
+	VMOVUPS.Z    (DX), K1, Z8
+	VBROADCASTSS (BX)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (SI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (DI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (R8)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (R9)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R10)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R11)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R12)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R14, DX
+	PREFETCHT1   (CX)
+	ADDQ         gemmArgs_fetchStep+0(AX), CX
+	VMOVUPS.Z    (DX), K1, Z8
+	VBROADCASTSS 4(BX)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 4(SI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 4(DI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 4(R8)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 4(R9)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 4(R10)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 4(R11)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 4(R12)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R14, DX
+	VMOVUPS.Z    (DX), K1, Z8
+	VBROADCASTSS 8(BX)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 8(SI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 8(DI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 8(R8)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 8(R9)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 8(R10)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 8(R11)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 8(R12)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R14, DX
+	VMOVUPS.Z    (DX), K1, Z8
+	VBROADCASTSS 12(BX)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 12(SI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 12(DI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 12(R8)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 12(R9)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 12(R10)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 12(R11)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 12(R12)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R14, DX
+	ADDQ         $+16, R13
+	ADDQ         $+16, R15
+	CMPQ         R13, 424(SP)
+	JLT          loop305
+
+end304:
+	NOP
+	CMPQ R13, gemmArgs_depth+0(AX)
+	JGE  end306
+
+loop307:
+	NOP
+	VMOVUPS.Z    (DX), K1, Z8
+	VBROADCASTSS (BX)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (SI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (DI)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (R8)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (R9)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R10)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R11)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R12)(R13*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R14, DX
+	ADDQ         $+4, R13
+	CMPQ         R13, gemmArgs_depth+0(AX)
+	JLT          loop307
+
+end306:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), BX
+	ADDQ      BX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop285
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end308
+	MOVQ      96(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	MOVQ      104(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	MOVQ      112(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	MOVQ      120(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	MOVQ      128(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	MOVQ      136(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	MOVQ      144(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	MOVQ      152(SP), DX
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+end308:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end309
+	VBROADCASTSS gemmArgs_lo+0(AX), Z8
+	VBROADCASTSS gemmArgs_hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+end309:
+	NOP
+	MOVQ    32(SP), DX
+	VMOVUPS Z0, K1, (DX)
+	MOVQ    40(SP), DX
+	VMOVUPS Z1, K1, (DX)
+	MOVQ    48(SP), DX
+	VMOVUPS Z2, K1, (DX)
+	MOVQ    56(SP), DX
+	VMOVUPS Z3, K1, (DX)
+	MOVQ    64(SP), DX
+	VMOVUPS Z4, K1, (DX)
+	MOVQ    72(SP), DX
+	VMOVUPS Z5, K1, (DX)
+	MOVQ    80(SP), DX
+	VMOVUPS Z6, K1, (DX)
+	MOVQ    88(SP), DX
+	VMOVUPS Z7, K1, (DX)
+	ADDQ    $+8, (SP)
+	SUBQ    $+8, 8(SP)
+	CMPQ    8(SP), $+0
+	JGT     loop245
+
+end178:
+	NOP
+
+end111:
+	NOP
+
+end56:
+	NOP
+
+end1:
+	NOP
+	VZEROUPPER
+	RET
+
+// func depthwisePanelAVX2(p *byte)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·depthwisePanelAVX2(SB), $240-8
+	MOVQ p+0(FP), AX
+	LEAQ 160(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ gemmArgs_depth+0(AX), CX
+	MOVQ CX, 232(SP)
+	ANDQ $-16, 232(SP)
+	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)
@@ -21,7 +7840,7 @@ TEXT ·gemmPanelAVX2(SB), $232-8
 loop3:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
 	JNE   end5
@@ -195,7 +8014,7 @@ end4:
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
 	JEQ   end18
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
 	JNE   end20
@@ -413,307 +8232,219 @@ end33:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
 loop35:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
-	MOVQ  16(SP), R10
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end37
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end38
-	LEAQ  (R10), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS (CX), Y12
+	VMOVUPS 32(CX), Y13
+	MOVQ    gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ    gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ    16(SP), BX
+	CMPQ    gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE     end37
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end38
+	LEAQ    (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end38:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end39
-	LEAQ    1(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end39
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end39:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end40
-	LEAQ    2(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end40
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end40:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end41
-	LEAQ    3(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end41
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end41:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end42
-	LEAQ    4(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end42
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end42:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end43
-	LEAQ    5(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y9
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end43
+	LEAQ        5(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end43:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end36
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VMOVUPS     32(DX), Y12
+	VFMADD231PS Y13, Y12, Y11
+	JMP         end36
 
 end37:
 	NOP
-	IMUL3Q  $+4, R10, R10
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
-	MOVQ    $-1, DX
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
 	CMPQ    8(SP), $+0
 	JLE     end44
-	MOVLQSX (R10), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end44:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end45
-	MOVLQSX 4(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end45
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end45:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end46
-	MOVLQSX 8(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end46
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end46:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end47
-	MOVLQSX 12(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end47
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end47:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end48
-	MOVLQSX 16(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end48
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end48:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end49
-	MOVLQSX 20(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VMOVUPS     32(DI), Y14
+	VFMADD231PS Y13, Y14, Y9
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end49
+	MOVLQSX     20(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end49:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VMOVUPS     32(DX), Y12
+	VFMADD231PS Y13, Y12, Y11
 
 end36:
 	NOP
-	MOVQ $+0, R10
-	MOVQ gemmArgs_bStride+0(AX), R11
-	MOVQ gemmArgs_depth+0(AX), R12
-	ANDQ $-16, R12
-	CMPQ R10, R12
-	JGE  end50
-
-loop51:
-	NOP
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS (DX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (SI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (DI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R8)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R9)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS 4(DX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 4(BX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 4(SI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 4(DI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 4(R8)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 4(R9)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS 8(DX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 8(BX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 8(SI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 8(DI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 8(R8)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 8(R9)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS 12(DX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 12(BX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 12(SI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 12(DI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 12(R8)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 12(R9)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, CX
-	ADDQ         $+16, R10
-	CMPQ         R10, R12
-	JLT          loop51
-
-end50:
-	NOP
-	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end52
-
-loop53:
-	NOP
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS (DX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (SI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (DI)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R8)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R9)(R10*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, CX
-	ADDQ         $+4, R10
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop53
-
-end52:
-	NOP
+	ADDQ    gemmArgs_bStride+0(AX), CX
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
 	JGT     loop35
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end54
+	JEQ     end50
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -745,10 +8476,10 @@ end52:
 	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end54:
+end50:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end55
+	JEQ          end51
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -776,7 +8507,7 @@ end54:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end55:
+end51:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Y0, (CX)
@@ -805,7 +8536,7 @@ end55:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end57
+	JLE     end53
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+8, CX
 	NEGQ    CX
@@ -813,20 +8544,20 @@ end2:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 6 rows by 16 columns.
-loop58:
+loop54:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end60
+	JNE   end56
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end61
+	JLE   end57
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end61:
+end57:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -835,11 +8566,11 @@ end61:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end62
+	JLE        end58
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end62:
+end58:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -848,11 +8579,11 @@ end62:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end63
+	JLE        end59
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end63:
+end59:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -861,8 +8592,67 @@ end63:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end64
+	JLE        end60
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end60:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end61
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end61:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end62
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end62:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	JMP        end55
+
+end56:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end63
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end63:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end64
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end64:
@@ -870,74 +8660,15 @@ end64:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end65
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end65:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end66
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end66:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	JMP        end59
-
-end60:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end67
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end67:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end68
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end68:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end69
+	JLE        end65
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end69:
+end65:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -946,11 +8677,11 @@ end69:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end70
+	JLE        end66
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end70:
+end66:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -959,11 +8690,11 @@ end70:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end71
+	JLE        end67
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end71:
+end67:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -972,12 +8703,12 @@ end71:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end72
+	JLE        end68
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end72:
+end68:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -985,22 +8716,22 @@ end72:
 	MOVQ       CX, 72(SP)
 	PREFETCHT0 (CX)
 
-end59:
+end55:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end73
+	JEQ   end69
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end75
+	JNE   end71
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end76
+	JLE   end72
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end76:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1009,11 +8740,11 @@ end76:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end77
+	JLE        end73
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end77:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1022,11 +8753,11 @@ end77:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end78
+	JLE        end74
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1035,8 +8766,67 @@ end78:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end79
+	JLE        end75
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end76
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end77
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	JMP        end70
+
+end71:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end78
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end79
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end79:
@@ -1044,74 +8834,15 @@ end79:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end80
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end80:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end81
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end81:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	JMP        end74
-
-end75:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end82
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end82:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end83
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end83:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end84
+	JLE        end80
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end84:
+end80:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1120,11 +8851,11 @@ end84:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end85
+	JLE        end81
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end85:
+end81:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1133,11 +8864,11 @@ end85:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end86
+	JLE        end82
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end86:
+end82:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1146,12 +8877,12 @@ end86:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end87
+	JLE        end83
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end87:
+end83:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1159,13 +8890,13 @@ end87:
 	MOVQ       CX, 136(SP)
 	PREFETCHT0 (CX)
 
-end74:
+end70:
 	NOP
 
-end73:
+end69:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end89
+	JEQ        end85
 	MOVQ       32(SP), CX
 	VMOVUPS    (CX), Y1
 	VMASKMOVPS 32(CX), Y0, Y2
@@ -1184,9 +8915,9 @@ end73:
 	MOVQ       72(SP), CX
 	VMOVUPS    (CX), Y11
 	VMASKMOVPS 32(CX), Y0, Y12
-	JMP        end88
+	JMP        end84
 
-end89:
+end85:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -1204,311 +8935,223 @@ end89:
 	VMOVAPS    Y2, Y10
 	VMOVAPS    Y2, Y12
 
-end88:
+end84:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop90:
+loop86:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
-	MOVQ  16(SP), R10
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end92
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end93
-	LEAQ  (R10), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS    (CX), Y13
+	VMASKMOVPS 32(CX), Y0, Y14
+	MOVQ       gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ       gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ       16(SP), BX
+	CMPQ       gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE        end88
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+0
+	JLE        end89
+	LEAQ       (BX), SI
+	IMULQ      gemmArgs_a+rowTable_stride+0(AX), SI
+
+end89:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end90
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end90:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y3
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end91
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end91:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y5
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end92
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end92:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y7
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y8
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end93
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end93:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end94
-	LEAQ    1(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y9
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y10
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end94
+	LEAQ        5(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end94:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Y15
+	VFMADD231PS Y13, Y15, Y11
+	VMASKMOVPS  32(DX), Y0, Y13
+	VFMADD231PS Y14, Y13, Y12
+	JMP         end87
+
+end88:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
+	CMPQ    8(SP), $+0
 	JLE     end95
-	LEAQ    2(R10), SI
+	MOVLQSX (BX), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end95:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end96
-	LEAQ    3(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end96
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end96:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end97
-	LEAQ    4(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y3
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end97
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end97:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end98
-	LEAQ    5(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y5
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end98
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end98:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end91
-
-end92:
-	NOP
-	IMUL3Q  $+4, R10, R10
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end99
-	MOVLQSX (R10), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y7
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y8
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end99
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end99:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end100
-	MOVLQSX 4(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y13, Y15, Y9
+	VMASKMOVPS  32(DI), Y0, Y15
+	VFMADD231PS Y14, Y15, Y10
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end100
+	MOVLQSX     20(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end100:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end101
-	MOVLQSX 8(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Y15
+	VFMADD231PS Y13, Y15, Y11
+	VMASKMOVPS  32(DX), Y0, Y13
+	VFMADD231PS Y14, Y13, Y12
 
-end101:
+end87:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end102
-	MOVLQSX 12(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end102:
-	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end103
-	MOVLQSX 16(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end103:
-	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end104
-	MOVLQSX 20(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end104:
-	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-
-end91:
-	NOP
-	MOVQ $+0, R10
-	MOVQ gemmArgs_bStride+0(AX), R11
-	MOVQ gemmArgs_depth+0(AX), R12
-	ANDQ $-16, R12
-	CMPQ R10, R12
-	JGE  end105
-
-loop106:
-	NOP
-	VMOVUPS      (CX), Y13
-	VMASKMOVPS   32(CX), Y0, Y14
-	VBROADCASTSS (DX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (BX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS (SI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS (DI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (R8)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS (R9)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y13
-	VMASKMOVPS   32(CX), Y0, Y14
-	VBROADCASTSS 4(DX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 4(BX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 4(SI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 4(DI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 4(R8)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 4(R9)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y13
-	VMASKMOVPS   32(CX), Y0, Y14
-	VBROADCASTSS 8(DX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 8(BX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 8(SI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 8(DI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 8(R8)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 8(R9)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Y13
-	VMASKMOVPS   32(CX), Y0, Y14
-	VBROADCASTSS 12(DX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 12(BX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 12(SI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 12(DI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 12(R8)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 12(R9)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R11, CX
-	ADDQ         $+16, R10
-	CMPQ         R10, R12
-	JLT          loop106
-
-end105:
-	NOP
-	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end107
-
-loop108:
-	NOP
-	VMOVUPS      (CX), Y13
-	VMASKMOVPS   32(CX), Y0, Y14
-	VBROADCASTSS (DX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (BX)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS (SI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS (DI)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (R8)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS (R9)(R10*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R11, CX
-	ADDQ         $+4, R10
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop108
-
-end107:
-	NOP
+	ADDQ       gemmArgs_bStride+0(AX), CX
 	MOVQ       gemmArgs_tapStep+0(AX), DX
 	ADDQ       DX, 16(SP)
 	SUBQ       $+1, 24(SP)
 	CMPQ       24(SP), $+0
-	JGT        loop90
+	JGT        loop86
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end109
+	JEQ        end101
 	MOVQ       96(SP), CX
 	VMOVUPS    (CX), Y13
 	VADDPS     Y13, Y1, Y1
@@ -1540,10 +9183,10 @@ end107:
 	VMASKMOVPS 32(CX), Y0, Y13
 	VADDPS     Y13, Y12, Y12
 
-end109:
+end101:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end110
+	JEQ          end102
 	VBROADCASTSS gemmArgs_lo+0(AX), Y13
 	VBROADCASTSS gemmArgs_hi+0(AX), Y14
 	VMAXPS       Y1, Y13, Y1
@@ -1571,7 +9214,7 @@ end109:
 	VMAXPS       Y12, Y13, Y12
 	VMINPS       Y12, Y14, Y12
 
-end110:
+end102:
 	NOP
 	MOVQ       32(SP), CX
 	VMOVUPS    Y1, (CX)
@@ -1594,10 +9237,10 @@ end110:
 	ADDQ       $+6, (SP)
 	SUBQ       $+6, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop58
-	JMP        end56
+	JGT        loop54
+	JMP        end52
 
-end57:
+end53:
 	NOP
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+0, CX
@@ -1606,18 +9249,129 @@ end57:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop111:
+loop103:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end113
+	JNE   end105
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end114
+	JLE   end106
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
+
+end106:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end107
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end107:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end108
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end108:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end109
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end109:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end110
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end110:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end111
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end111:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end112
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end112:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end113
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end113:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end104
+
+end105:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end114
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end114:
 	NOP
@@ -1629,7 +9383,7 @@ end114:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end115
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end115:
@@ -1642,7 +9396,7 @@ end115:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end116
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end116:
@@ -1655,7 +9409,7 @@ end116:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end117
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end117:
@@ -1668,7 +9422,7 @@ end117:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end118
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end118:
@@ -1681,7 +9435,7 @@ end118:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end119
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end119:
@@ -1694,7 +9448,7 @@ end119:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end120
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end120:
@@ -1707,7 +9461,7 @@ end120:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end121
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -1718,132 +9472,132 @@ end121:
 	CMOVQCC    224(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end112
 
-end113:
+end104:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end122
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end122:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end123
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end123:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end124
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end124:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end125
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end122
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end124
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end125
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end125:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
+	CMPQ       8(SP), $+1
 	JLE        end126
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end126:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
+	CMPQ       8(SP), $+2
 	JLE        end127
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end127:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 72(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
+	CMPQ       8(SP), $+3
 	JLE        end128
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end128:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 80(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
+	CMPQ       8(SP), $+4
 	JLE        end129
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end129:
 	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end130
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end112:
+end130:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end130
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end132
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end133
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end131
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end131:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end132
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end132:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end123
+
+end124:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end133
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end133:
 	NOP
@@ -1855,7 +9609,7 @@ end133:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end134
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end134:
@@ -1868,7 +9622,7 @@ end134:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end135
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end135:
@@ -1881,7 +9635,7 @@ end135:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end136
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end136:
@@ -1894,7 +9648,7 @@ end136:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end137
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end137:
@@ -1907,7 +9661,7 @@ end137:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end138
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end138:
@@ -1920,7 +9674,7 @@ end138:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end139
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end139:
@@ -1933,7 +9687,7 @@ end139:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end140
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -1944,125 +9698,14 @@ end140:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end131
 
-end132:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end141
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end142
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end142:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end143
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end143:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end144
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end144:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end145
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end145:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end146
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end146:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end147
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end147:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end148
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end148:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-
-end131:
+end123:
 	NOP
 
-end130:
+end122:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end150
+	JEQ        end142
 	MOVQ       32(SP), CX
 	VMASKMOVPS (CX), Y0, Y1
 	MOVQ       40(SP), CX
@@ -2079,9 +9722,9 @@ end130:
 	VMASKMOVPS (CX), Y0, Y7
 	MOVQ       88(SP), CX
 	VMASKMOVPS (CX), Y0, Y8
-	JMP        end149
+	JMP        end141
 
-end150:
+end142:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -2095,344 +9738,250 @@ end150:
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y1, Y8
 
-end149:
+end141:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop151:
+loop143:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
-	MOVQ  16(SP), R12
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end153
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end154
-	LEAQ  (R12), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMASKMOVPS (CX), Y0, Y9
+	MOVQ       gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ       gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ       16(SP), BX
+	CMPQ       gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE        end145
+	MOVQ       $-1, SI
+	CMPQ       8(SP), $+0
+	JLE        end146
+	LEAQ       (BX), SI
+	IMULQ      gemmArgs_a+rowTable_stride+0(AX), SI
 
-end154:
+end146:
 	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end155
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end147
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end155:
+end147:
 	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end156
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end148
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end156:
+end148:
 	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end157
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end149
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end157:
+end149:
 	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end158
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end150
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end158:
+end150:
 	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end159
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end151
+	LEAQ        5(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end159:
+end151:
 	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end160
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end160:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end161
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end161:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end152
-
-end153:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end162
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end162:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end163
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end163:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end164
-	MOVLQSX 8(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end164:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end165
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end165:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end166
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end166:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end167
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end167:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end168
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end168:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end169
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end169:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end152
+	LEAQ        6(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end152:
 	NOP
-	MOVQ $+0, R12
-	MOVQ gemmArgs_bStride+0(AX), R13
-	MOVQ gemmArgs_depth+0(AX), R14
-	ANDQ $-16, R14
-	CMPQ R12, R14
-	JGE  end170
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end153
+	LEAQ        7(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop171:
+end153:
 	NOP
-	VMASKMOVPS   (CX), Y0, Y9
-	VBROADCASTSS (DX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (BX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS (SI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (DI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS (R8)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R9)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS (R10)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS (R11)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R13, CX
-	VMASKMOVPS   (CX), Y0, Y9
-	VBROADCASTSS 4(DX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 4(BX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 4(SI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 4(DI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 4(R8)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 4(R9)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 4(R10)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 4(R11)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R13, CX
-	VMASKMOVPS   (CX), Y0, Y9
-	VBROADCASTSS 8(DX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 8(BX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 8(SI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 8(DI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 8(R8)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 8(R9)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 8(R10)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 8(R11)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R13, CX
-	VMASKMOVPS   (CX), Y0, Y9
-	VBROADCASTSS 12(DX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 12(BX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 12(SI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 12(DI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 12(R8)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 12(R9)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 12(R10)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 12(R11)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R13, CX
-	ADDQ         $+16, R12
-	CMPQ         R12, R14
-	JLT          loop171
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMASKMOVPS  (DX), Y0, Y10
+	VFMADD231PS Y9, Y10, Y8
+	JMP         end144
 
-end170:
+end145:
 	NOP
-	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end172
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end154
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop173:
+end154:
 	NOP
-	VMASKMOVPS   (CX), Y0, Y9
-	VBROADCASTSS (DX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (BX)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS (SI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (DI)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS (R8)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R9)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS (R10)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS (R11)(R12*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R13, CX
-	ADDQ         $+4, R12
-	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop173
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end155
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end172:
+end155:
 	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end156
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end156:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end157
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end157:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end158
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end158:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end159
+	MOVLQSX     20(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end159:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end160
+	MOVLQSX     24(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end160:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMASKMOVPS  (DI), Y0, Y10
+	VFMADD231PS Y9, Y10, Y7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end161
+	MOVLQSX     28(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end161:
+	NOP
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMASKMOVPS  (DX), Y0, Y10
+	VFMADD231PS Y9, Y10, Y8
+
+end144:
+	NOP
+	ADDQ       gemmArgs_bStride+0(AX), CX
 	MOVQ       gemmArgs_tapStep+0(AX), DX
 	ADDQ       DX, 16(SP)
 	SUBQ       $+1, 24(SP)
 	CMPQ       24(SP), $+0
-	JGT        loop151
+	JGT        loop143
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end174
+	JEQ        end162
 	MOVQ       96(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -2458,10 +10007,10 @@ end172:
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end174:
+end162:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end175
+	JEQ          end163
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -2481,7 +10030,7 @@ end174:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end175:
+end163:
 	NOP
 	MOVQ       32(SP), CX
 	VMASKMOVPS Y1, Y0, (CX)
@@ -2502,9 +10051,9 @@ end175:
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop111
+	JGT        loop103
 
-end56:
+end52:
 	NOP
 
 end1:
@@ -2512,30 +10061,16 @@ end1:
 	VZEROUPPER
 	RET
 
-DATA tails<>+0(SB)/4, $0xffffffff
-DATA tails<>+4(SB)/4, $0xffffffff
-DATA tails<>+8(SB)/4, $0xffffffff
-DATA tails<>+12(SB)/4, $0xffffffff
-DATA tails<>+16(SB)/4, $0xffffffff
-DATA tails<>+20(SB)/4, $0xffffffff
-DATA tails<>+24(SB)/4, $0xffffffff
-DATA tails<>+28(SB)/4, $0xffffffff
-DATA tails<>+32(SB)/4, $0x00000000
-DATA tails<>+36(SB)/4, $0x00000000
-DATA tails<>+40(SB)/4, $0x00000000
-DATA tails<>+44(SB)/4, $0x00000000
-DATA tails<>+48(SB)/4, $0x00000000
-DATA tails<>+52(SB)/4, $0x00000000
-DATA tails<>+56(SB)/4, $0x00000000
-DATA tails<>+60(SB)/4, $0x00000000
-GLOBL tails<>(SB), RODATA|NOPTR, $64
-
-// func gemmPanelAVX512(p *byte)
+// func depthwisePanelAVX512(p *byte)
 // Requires: AVX, AVX512F, BMI2, CMOV, MMX+
-TEXT ·gemmPanelAVX512(SB), $424-8
+TEXT ·depthwisePanelAVX512(SB), $432-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 416(SP)
+	MOVQ gemmArgs_depth+0(AX), CX
+	MOVQ CX, 424(SP)
+	ANDQ $-16, 424(SP)
+	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)
@@ -2546,7 +10081,7 @@ TEXT ·gemmPanelAVX512(SB), $424-8
 loop3:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
 	JNE   end5
@@ -2756,7 +10291,7 @@ end4:
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
 	JEQ   end18
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
 	JNE   end20
@@ -3034,377 +10569,269 @@ end33:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
 loop35:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
-	MOVQ  16(SP), R10
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end37
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end38
-	LEAQ  (R10), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS (CX), Z24
+	VMOVUPS 64(CX), Z25
+	VMOVUPS 128(CX), Z26
+	VMOVUPS 192(CX), Z27
+	MOVQ    gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ    gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ    16(SP), BX
+	CMPQ    gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE     end37
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end38
+	LEAQ    (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end38:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end39
-	LEAQ    1(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z1
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z2
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end39
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end39:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end40
-	LEAQ    2(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z5
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z6
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end40
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end40:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end41
-	LEAQ    3(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z9
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z10
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end41
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end41:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end42
-	LEAQ    4(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z13
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z14
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z15
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end42
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end42:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end43
-	LEAQ    5(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z17
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z18
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z19
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end43
+	LEAQ        5(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end43:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end36
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z21
+	VMOVUPS     128(DX), Z24
+	VFMADD231PS Z26, Z24, Z22
+	VMOVUPS     192(DX), Z24
+	VFMADD231PS Z27, Z24, Z23
+	JMP         end36
 
 end37:
 	NOP
-	IMUL3Q  $+4, R10, R10
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
-	MOVQ    $-1, DX
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
 	CMPQ    8(SP), $+0
 	JLE     end44
-	MOVLQSX (R10), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end44:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end45
-	MOVLQSX 4(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z1
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z2
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end45
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end45:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end46
-	MOVLQSX 8(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z5
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z6
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end46
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end46:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end47
-	MOVLQSX 12(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z9
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z10
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end47
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end47:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end48
-	MOVLQSX 16(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z13
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z14
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z15
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end48
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end48:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end49
-	MOVLQSX 20(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z17
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z18
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z27, Z28, Z19
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end49
+	MOVLQSX     20(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end49:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z21
+	VMOVUPS     128(DX), Z24
+	VFMADD231PS Z26, Z24, Z22
+	VMOVUPS     192(DX), Z24
+	VFMADD231PS Z27, Z24, Z23
 
 end36:
 	NOP
-	MOVQ $+0, R10
-	MOVQ gemmArgs_bStride+0(AX), R11
-	MOVQ gemmArgs_depth+0(AX), R12
-	ANDQ $-16, R12
-	CMPQ R10, R12
-	JGE  end50
-
-loop51:
-	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS 4(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 4(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 4(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 4(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 4(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 4(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS 8(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 8(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 8(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 8(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 8(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 8(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS 12(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 12(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 12(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 12(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 12(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 12(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	ADDQ         $+16, R10
-	CMPQ         R10, R12
-	JLT          loop51
-
-end50:
-	NOP
-	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end52
-
-loop53:
-	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	ADDQ         $+4, R10
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop53
-
-end52:
-	NOP
+	ADDQ    gemmArgs_bStride+0(AX), CX
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
 	JGT     loop35
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end54
+	JEQ     end50
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -3460,10 +10887,10 @@ end52:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end54:
+end50:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end55
+	JEQ          end51
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -3515,7 +10942,7 @@ end54:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end55:
+end51:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -3556,7 +10983,7 @@ end55:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end57
+	JLE   end53
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -3564,20 +10991,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop58:
+loop54:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end60
+	JNE   end56
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end61
+	JLE   end57
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end61:
+end57:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3589,11 +11016,11 @@ end61:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end62
+	JLE        end58
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end62:
+end58:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3605,11 +11032,11 @@ end62:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end63
+	JLE        end59
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end63:
+end59:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3621,8 +11048,79 @@ end63:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end64
+	JLE        end60
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end60:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end61
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end61:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end62
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end62:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end55
+
+end56:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end63
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end63:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end64
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end64:
@@ -3630,77 +11128,6 @@ end64:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end65
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end65:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end66
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end66:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end59
-
-end60:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end67
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end67:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end68
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end68:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -3708,11 +11135,11 @@ end68:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end69
+	JLE        end65
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end69:
+end65:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3724,11 +11151,11 @@ end69:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end70
+	JLE        end66
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end70:
+end66:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3740,11 +11167,11 @@ end70:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end71
+	JLE        end67
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end71:
+end67:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3756,12 +11183,12 @@ end71:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end72
+	JLE        end68
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end72:
+end68:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3772,22 +11199,22 @@ end72:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end59:
+end55:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end73
+	JEQ   end69
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end75
+	JNE   end71
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end76
+	JLE   end72
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end76:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3799,11 +11226,11 @@ end76:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end77
+	JLE        end73
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end77:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3815,11 +11242,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end78
+	JLE        end74
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3831,8 +11258,79 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end79
+	JLE        end75
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end76
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end77
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end70
+
+end71:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end78
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end79
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end79:
@@ -3840,77 +11338,6 @@ end79:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end80
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end80:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end81
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end81:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end74
-
-end75:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end82
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end82:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end83
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end83:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -3918,11 +11345,11 @@ end83:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end84
+	JLE        end80
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end84:
+end80:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3934,11 +11361,11 @@ end84:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end85
+	JLE        end81
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end85:
+end81:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3950,11 +11377,11 @@ end85:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end86
+	JLE        end82
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end86:
+end82:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3966,12 +11393,12 @@ end86:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end87
+	JLE        end83
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end87:
+end83:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3982,13 +11409,13 @@ end87:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end74:
+end70:
 	NOP
 
-end73:
+end69:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end89
+	JEQ       end85
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -4019,9 +11446,9 @@ end73:
 	VMOVUPS   64(CX), Z21
 	VMOVUPS   128(CX), Z22
 	VMOVUPS.Z 192(CX), K1, Z23
-	JMP       end88
+	JMP       end84
 
-end89:
+end85:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -4051,381 +11478,273 @@ end89:
 	VMOVAPS   Z3, Z19
 	VMOVAPS   Z3, Z23
 
-end88:
+end84:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop90:
+loop86:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
-	MOVQ  16(SP), R10
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end92
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end93
-	LEAQ  (R10), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS   (CX), Z24
+	VMOVUPS   64(CX), Z25
+	VMOVUPS   128(CX), Z26
+	VMOVUPS.Z 192(CX), K1, Z27
+	MOVQ      gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ      gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ      16(SP), BX
+	CMPQ      gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE       end88
+	MOVQ      $-1, SI
+	CMPQ      8(SP), $+0
+	JLE       end89
+	LEAQ      (BX), SI
+	IMULQ     gemmArgs_a+rowTable_stride+0(AX), SI
+
+end89:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z1
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z2
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end90
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end90:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z5
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z6
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end91
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end91:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z9
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z10
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end92
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end92:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z13
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z14
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z15
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end93
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end93:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end94
-	LEAQ    1(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z17
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z18
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z19
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end94
+	LEAQ        5(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end94:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z21
+	VMOVUPS     128(DX), Z24
+	VFMADD231PS Z26, Z24, Z22
+	VMOVUPS.Z   192(DX), K1, Z24
+	VFMADD231PS Z27, Z24, Z23
+	JMP         end87
+
+end88:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
+	CMPQ    8(SP), $+0
 	JLE     end95
-	LEAQ    2(R10), SI
+	MOVLQSX (BX), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end95:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end96
-	LEAQ    3(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z1
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z2
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end96
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end96:
 	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end97
-	LEAQ    4(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z5
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z6
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end97
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end97:
 	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end98
-	LEAQ    5(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z9
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z10
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end98
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end98:
 	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end91
-
-end92:
-	NOP
-	IMUL3Q  $+4, R10, R10
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end99
-	MOVLQSX (R10), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z13
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z14
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z15
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end99
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end99:
 	NOP
-	LEAQ    (R9)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end100
-	MOVLQSX 4(R10), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z25, Z28, Z17
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z26, Z28, Z18
+	VMOVUPS.Z   192(DI), K1, Z28
+	VFMADD231PS Z27, Z28, Z19
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end100
+	MOVLQSX     20(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end100:
 	NOP
-	LEAQ    (R9)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end101
-	MOVLQSX 8(R10), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z21
+	VMOVUPS     128(DX), Z24
+	VFMADD231PS Z26, Z24, Z22
+	VMOVUPS.Z   192(DX), K1, Z24
+	VFMADD231PS Z27, Z24, Z23
 
-end101:
+end87:
 	NOP
-	LEAQ    (R9)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end102
-	MOVLQSX 12(R10), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end102:
-	NOP
-	LEAQ    (R9)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end103
-	MOVLQSX 16(R10), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end103:
-	NOP
-	LEAQ    (R9)(R8*1), R11
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R8
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+5
-	JLE     end104
-	MOVLQSX 20(R10), R10
-	MOVQ    R10, R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end104:
-	NOP
-	LEAQ    (R9)(R11*1), R9
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-
-end91:
-	NOP
-	MOVQ $+0, R10
-	MOVQ gemmArgs_bStride+0(AX), R11
-	MOVQ gemmArgs_depth+0(AX), R12
-	ANDQ $-16, R12
-	CMPQ R10, R12
-	JGE  end105
-
-loop106:
-	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS.Z    192(CX), K1, Z27
-	VBROADCASTSS (DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS.Z    192(CX), K1, Z27
-	VBROADCASTSS 4(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 4(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 4(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 4(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 4(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 4(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS.Z    192(CX), K1, Z27
-	VBROADCASTSS 8(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 8(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 8(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 8(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 8(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 8(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS.Z    192(CX), K1, Z27
-	VBROADCASTSS 12(DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 12(BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 12(SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 12(DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 12(R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 12(R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	ADDQ         $+16, R10
-	CMPQ         R10, R12
-	JLT          loop106
-
-end105:
-	NOP
-	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end107
-
-loop108:
-	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS.Z    192(CX), K1, Z27
-	VBROADCASTSS (DX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (BX)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (SI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (DI)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R8)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R9)(R10*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, CX
-	ADDQ         $+4, R10
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop108
-
-end107:
-	NOP
+	ADDQ      gemmArgs_bStride+0(AX), CX
 	MOVQ      gemmArgs_tapStep+0(AX), DX
 	ADDQ      DX, 16(SP)
 	SUBQ      $+1, 24(SP)
 	CMPQ      24(SP), $+0
-	JGT       loop90
+	JGT       loop86
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end109
+	JEQ       end101
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -4481,10 +11800,10 @@ end107:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end109:
+end101:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end110
+	JEQ          end102
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -4536,7 +11855,7 @@ end109:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end110:
+end102:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -4571,13 +11890,13 @@ end110:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop58
-	JMP     end56
+	JGT     loop54
+	JMP     end52
 
-end57:
+end53:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end112
+	JLE   end104
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -4585,18 +11904,145 @@ end57:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop113:
+loop105:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end115
+	JNE   end107
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end116
+	JLE   end108
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
+
+end108:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end109
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end109:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end110
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end110:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end111
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end111:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end112
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end112:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end113
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end113:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end114
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end114:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end115
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end115:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end106
+
+end107:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end116
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end116:
 	NOP
@@ -4610,7 +12056,7 @@ end116:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end117
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end117:
@@ -4625,7 +12071,7 @@ end117:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end118
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end118:
@@ -4640,7 +12086,7 @@ end118:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end119
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end119:
@@ -4655,7 +12101,7 @@ end119:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end120
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end120:
@@ -4670,7 +12116,7 @@ end120:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end121
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end121:
@@ -4685,7 +12131,7 @@ end121:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end122
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end122:
@@ -4700,7 +12146,7 @@ end122:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end123
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -4713,148 +12159,148 @@ end123:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end114
 
-end115:
+end106:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end124
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end124
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end126
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end127
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end124:
+end127:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end125
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end128
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end125:
+end128:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end126
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end129
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end126:
+end129:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end127
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end130
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end127:
+end130:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end128
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end131
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end128:
+end131:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end129
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end132
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end129:
+end132:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end130
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	JLE        end133
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end130:
+end133:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end131
-	MOVLQSX    28(DX), DX
+	JLE        end134
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end131:
+end134:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
+	JMP        end125
 
-end114:
+end126:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end132
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end134
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end135
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end135
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end135:
 	NOP
@@ -4868,7 +12314,7 @@ end135:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end136
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end136:
@@ -4883,7 +12329,7 @@ end136:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end137
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end137:
@@ -4898,7 +12344,7 @@ end137:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end138
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end138:
@@ -4913,7 +12359,7 @@ end138:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end139
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end139:
@@ -4928,7 +12374,7 @@ end139:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end140
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end140:
@@ -4943,7 +12389,7 @@ end140:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end141
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end141:
@@ -4958,7 +12404,7 @@ end141:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end142
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -4971,141 +12417,14 @@ end142:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end133
 
-end134:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end143
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end143:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end144
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end144:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end145
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end145:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end146
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end146:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end147
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end147:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end148
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end148:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end149
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end149:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end150
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end150:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-
-end133:
+end125:
 	NOP
 
-end132:
+end124:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end152
+	JEQ       end144
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -5138,9 +12457,9 @@ end132:
 	VMOVUPS   (CX), Z21
 	VMOVUPS   64(CX), Z22
 	VMOVUPS.Z 128(CX), K1, Z23
-	JMP       end151
+	JMP       end143
 
-end152:
+end144:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -5170,434 +12489,316 @@ end152:
 	VMOVAPS   Z2, Z20
 	VMOVAPS   Z2, Z23
 
-end151:
+end143:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop153:
+loop145:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
-	MOVQ  16(SP), R12
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end155
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end156
-	LEAQ  (R12), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS   (CX), Z24
+	VMOVUPS   64(CX), Z25
+	VMOVUPS.Z 128(CX), K1, Z26
+	MOVQ      gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ      gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ      16(SP), BX
+	CMPQ      gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE       end147
+	MOVQ      $-1, SI
+	CMPQ      8(SP), $+0
+	JLE       end148
+	LEAQ      (BX), SI
+	IMULQ     gemmArgs_a+rowTable_stride+0(AX), SI
 
-end156:
+end148:
 	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end157
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z1
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end149
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end157:
+end149:
 	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end158
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z4
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end150
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end158:
+end150:
 	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end159
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z7
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z8
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end151
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end159:
+end151:
 	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end160
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z10
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end152
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end160:
+end152:
 	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end161
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z13
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z14
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end153
+	LEAQ        5(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end161:
+end153:
 	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end162
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end162:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end163
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end163:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end154
-
-end155:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end164
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end164:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end165
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end165:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end166
-	MOVLQSX 8(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end166:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end167
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end167:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end168
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end168:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end169
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end169:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end170
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end170:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end171
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end171:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z16
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z17
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end154
+	LEAQ        6(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end154:
 	NOP
-	MOVQ $+0, R12
-	MOVQ gemmArgs_bStride+0(AX), R13
-	MOVQ gemmArgs_depth+0(AX), R14
-	ANDQ $-16, R14
-	CMPQ R12, R14
-	JGE  end172
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z19
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z20
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end155
+	LEAQ        7(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop173:
+end155:
 	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS.Z    128(CX), K1, Z26
-	VBROADCASTSS (DX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS (BX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS (SI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS (DI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS (R8)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS (R9)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS (R10)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS (R11)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS.Z    128(CX), K1, Z26
-	VBROADCASTSS 4(DX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 4(BX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 4(SI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 4(DI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 4(R8)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 4(R9)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 4(R10)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 4(R11)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS.Z    128(CX), K1, Z26
-	VBROADCASTSS 8(DX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 8(BX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 8(SI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 8(DI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 8(R8)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 8(R9)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 8(R10)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 8(R11)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS.Z    128(CX), K1, Z26
-	VBROADCASTSS 12(DX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 12(BX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 12(SI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 12(DI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 12(R8)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 12(R9)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 12(R10)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 12(R11)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R13, CX
-	ADDQ         $+16, R12
-	CMPQ         R12, R14
-	JLT          loop173
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z22
+	VMOVUPS.Z   128(DX), K1, Z24
+	VFMADD231PS Z26, Z24, Z23
+	JMP         end146
 
-end172:
+end147:
 	NOP
-	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end174
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end156
+	MOVLQSX (BX), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop175:
+end156:
 	NOP
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS.Z    128(CX), K1, Z26
-	VBROADCASTSS (DX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS (BX)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS (SI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS (DI)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS (R8)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS (R9)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS (R10)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS (R11)(R12*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R13, CX
-	ADDQ         $+4, R12
-	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop175
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z1
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end157
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end174:
+end157:
 	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z4
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end158
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end158:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z7
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z8
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end159
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end159:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z10
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end160
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end160:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z13
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z14
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end161
+	MOVLQSX     20(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end161:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z16
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z17
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end162
+	MOVLQSX     24(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end162:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VMOVUPS     64(DI), Z27
+	VFMADD231PS Z25, Z27, Z19
+	VMOVUPS.Z   128(DI), K1, Z27
+	VFMADD231PS Z26, Z27, Z20
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end163
+	MOVLQSX     28(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end163:
+	NOP
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VMOVUPS     64(DX), Z24
+	VFMADD231PS Z25, Z24, Z22
+	VMOVUPS.Z   128(DX), K1, Z24
+	VFMADD231PS Z26, Z24, Z23
+
+end146:
+	NOP
+	ADDQ      gemmArgs_bStride+0(AX), CX
 	MOVQ      gemmArgs_tapStep+0(AX), DX
 	ADDQ      DX, 16(SP)
 	SUBQ      $+1, 24(SP)
 	CMPQ      24(SP), $+0
-	JGT       loop153
+	JGT       loop145
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end176
+	JEQ       end164
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -5655,10 +12856,10 @@ end174:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end176:
+end164:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end177
+	JEQ          end165
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -5710,7 +12911,7 @@ end176:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end177:
+end165:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5747,13 +12948,13 @@ end177:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop113
-	JMP     end111
+	JGT     loop105
+	JMP     end103
 
-end112:
+end104:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end179
+	JLE   end167
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -5761,20 +12962,20 @@ end112:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop180:
+loop168:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end182
+	JNE   end170
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end183
+	JLE   end171
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end183:
+end171:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5784,8 +12985,183 @@ end183:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end184
+	JLE        end172
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end172:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end173
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end173:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end174
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end174:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end175
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end175:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end176
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end176:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end177
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end177:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end178
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end178:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end169
+
+end170:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end179
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end179:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end180
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end180:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end181
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end181:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end182
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end182:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end183
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end183:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end184
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end184:
@@ -5793,13 +13169,13 @@ end184:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+6
 	JLE        end185
-	LEAQ       2(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end185:
@@ -5807,192 +13183,17 @@ end185:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+7
 	JLE        end186
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end186:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end187
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end187:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end188
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end188:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end189
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end189:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end190
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end190:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end181
-
-end182:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end191
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end191:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end192
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end192:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end193
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end193:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end194
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end194:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end195
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end195:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end196
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end196:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end197
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end197:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end198
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end198:
+end186:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6001,22 +13202,22 @@ end198:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end181:
+end169:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end199
+	JEQ   end187
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end201
+	JNE   end189
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end202
+	JLE   end190
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end202:
+end190:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6026,8 +13227,183 @@ end202:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end203
+	JLE        end191
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end191:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end192
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end192:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end193
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end193:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end194
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end194:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end195
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end195:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end196
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end196:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end197
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end197:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end188
+
+end189:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end198
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end198:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end199
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end199:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end200
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end200:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end201
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end201:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end202
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end202:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end203
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end203:
@@ -6035,13 +13411,13 @@ end203:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+6
 	JLE        end204
-	LEAQ       2(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end204:
@@ -6049,192 +13425,17 @@ end204:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	MOVQ       SI, 144(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+7
 	JLE        end205
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end205:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end206
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end206:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end207
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end207:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end208
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end208:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end209
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end209:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end200
-
-end201:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end210
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end210:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end211
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end211:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end212
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end212:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end213
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end213:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end214
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end214:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end215
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end215:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end216
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end216:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end217
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end217:
+end205:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6243,13 +13444,13 @@ end217:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end200:
+end188:
 	NOP
 
-end199:
+end187:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end219
+	JEQ       end207
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS.Z 64(CX), K1, Z1
@@ -6274,9 +13475,9 @@ end199:
 	MOVQ      88(SP), CX
 	VMOVUPS   (CX), Z14
 	VMOVUPS.Z 64(CX), K1, Z15
-	JMP       end218
+	JMP       end206
 
-end219:
+end207:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -6298,389 +13499,283 @@ end219:
 	VMOVAPS   Z1, Z13
 	VMOVAPS   Z1, Z15
 
-end218:
+end206:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop220:
+loop208:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
-	MOVQ  16(SP), R12
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end222
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end223
-	LEAQ  (R12), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS   (CX), Z16
+	VMOVUPS.Z 64(CX), K1, Z17
+	MOVQ      gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ      gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ      16(SP), BX
+	CMPQ      gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE       end210
+	MOVQ      $-1, SI
+	CMPQ      8(SP), $+0
+	JLE       end211
+	LEAQ      (BX), SI
+	IMULQ     gemmArgs_a+rowTable_stride+0(AX), SI
 
-end223:
+end211:
 	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end224
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z0
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end212
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end224:
+end212:
 	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z2
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end213
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end213:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z4
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end214
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end214:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z6
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end215
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end215:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z8
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z9
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end216
+	LEAQ        5(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end216:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z10
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end217
+	LEAQ        6(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end217:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z12
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z13
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end218
+	LEAQ        7(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end218:
+	NOP
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z18
+	VFMADD231PS Z16, Z18, Z14
+	VMOVUPS.Z   64(DX), K1, Z16
+	VFMADD231PS Z17, Z16, Z15
+	JMP         end209
+
+end210:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end225
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end225:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end226
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end226:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end227
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end227:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end228
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end228:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end229
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end229:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end230
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end230:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end221
-
-end222:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end231
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end231:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end232
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end232:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end233
-	MOVLQSX 8(R12), SI
+	JLE     end219
+	MOVLQSX (BX), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end233:
+end219:
 	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end234
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z0
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end220
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end234:
+end220:
 	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end235
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end235:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end236
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end236:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end237
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end237:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end238
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end238:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z2
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end221
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end221:
 	NOP
-	MOVQ $+0, R12
-	MOVQ gemmArgs_bStride+0(AX), R13
-	MOVQ gemmArgs_depth+0(AX), R14
-	ANDQ $-16, R14
-	CMPQ R12, R14
-	JGE  end239
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z4
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end222
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop240:
+end222:
 	NOP
-	VMOVUPS      (CX), Z16
-	VMOVUPS.Z    64(CX), K1, Z17
-	VBROADCASTSS (DX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS (BX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS (SI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (DI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS (R8)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS (R9)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (R10)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS (R11)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z16
-	VMOVUPS.Z    64(CX), K1, Z17
-	VBROADCASTSS 4(DX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 4(BX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 4(SI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 4(DI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4(R8)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 4(R9)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 4(R10)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 4(R11)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z16
-	VMOVUPS.Z    64(CX), K1, Z17
-	VBROADCASTSS 8(DX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 8(BX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 8(SI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 8(DI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 8(R8)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 8(R9)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 8(R10)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 8(R11)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R13, CX
-	VMOVUPS      (CX), Z16
-	VMOVUPS.Z    64(CX), K1, Z17
-	VBROADCASTSS 12(DX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 12(BX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 12(SI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 12(DI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 12(R8)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 12(R9)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 12(R10)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 12(R11)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R13, CX
-	ADDQ         $+16, R12
-	CMPQ         R12, R14
-	JLT          loop240
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z6
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z7
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end223
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end239:
+end223:
 	NOP
-	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end241
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z8
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z9
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end224
+	MOVLQSX     20(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop242:
+end224:
 	NOP
-	VMOVUPS      (CX), Z16
-	VMOVUPS.Z    64(CX), K1, Z17
-	VBROADCASTSS (DX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS (BX)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS (SI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (DI)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS (R8)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS (R9)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (R10)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS (R11)(R12*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R13, CX
-	ADDQ         $+4, R12
-	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop242
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z10
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z11
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end225
+	MOVLQSX     24(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end241:
+end225:
 	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS     (DI), Z18
+	VFMADD231PS Z16, Z18, Z12
+	VMOVUPS.Z   64(DI), K1, Z18
+	VFMADD231PS Z17, Z18, Z13
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end226
+	MOVLQSX     28(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end226:
+	NOP
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS     (DX), Z18
+	VFMADD231PS Z16, Z18, Z14
+	VMOVUPS.Z   64(DX), K1, Z16
+	VFMADD231PS Z17, Z16, Z15
+
+end209:
+	NOP
+	ADDQ      gemmArgs_bStride+0(AX), CX
 	MOVQ      gemmArgs_tapStep+0(AX), DX
 	ADDQ      DX, 16(SP)
 	SUBQ      $+1, 24(SP)
 	CMPQ      24(SP), $+0
-	JGT       loop220
+	JGT       loop208
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end243
+	JEQ       end227
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -6722,10 +13817,10 @@ end241:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end243:
+end227:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end244
+	JEQ          end228
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -6761,7 +13856,7 @@ end243:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end244:
+end228:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6790,10 +13885,10 @@ end244:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop180
-	JMP     end178
+	JGT     loop168
+	JMP     end166
 
-end179:
+end167:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -6802,20 +13897,20 @@ end179:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop245:
+loop229:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end247
+	JNE   end231
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end248
+	JLE   end232
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end248:
+end232:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6824,11 +13919,11 @@ end248:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end249
+	JLE        end233
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end249:
+end233:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6837,11 +13932,11 @@ end249:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end250
+	JLE        end234
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end250:
+end234:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6850,11 +13945,11 @@ end250:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end251
+	JLE        end235
 	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end251:
+end235:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6863,11 +13958,11 @@ end251:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end252
+	JLE        end236
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end252:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6876,11 +13971,11 @@ end252:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end253
+	JLE        end237
 	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end253:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6889,11 +13984,11 @@ end253:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end254
+	JLE        end238
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end254:
+end238:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6902,31 +13997,31 @@ end254:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end255
+	JLE        end239
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end255:
+end239:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end246
+	JMP        end230
 
-end247:
+end231:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end256
+	JLE     end240
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end256:
+end240:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6935,11 +14030,11 @@ end256:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end257
+	JLE        end241
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end257:
+end241:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6948,11 +14043,11 @@ end257:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end258
+	JLE        end242
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end258:
+end242:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6961,11 +14056,11 @@ end258:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end259
+	JLE        end243
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end259:
+end243:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6974,11 +14069,11 @@ end259:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end260
+	JLE        end244
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end260:
+end244:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6987,11 +14082,11 @@ end260:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end261
+	JLE        end245
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end261:
+end245:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7000,11 +14095,11 @@ end261:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end262
+	JLE        end246
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end262:
+end246:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7013,12 +14108,12 @@ end262:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end263
+	JLE        end247
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end263:
+end247:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7026,22 +14121,22 @@ end263:
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 
-end246:
+end230:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end264
+	JEQ   end248
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_column+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end266
+	JNE   end250
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end267
+	JLE   end251
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end267:
+end251:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7050,11 +14145,11 @@ end267:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end268
+	JLE        end252
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end268:
+end252:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7063,11 +14158,11 @@ end268:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end269
+	JLE        end253
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end269:
+end253:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7076,11 +14171,11 @@ end269:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end270
+	JLE        end254
 	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end270:
+end254:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7089,11 +14184,11 @@ end270:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end271
+	JLE        end255
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end271:
+end255:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7102,11 +14197,11 @@ end271:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end272
+	JLE        end256
 	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end272:
+end256:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7115,11 +14210,11 @@ end272:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end273
+	JLE        end257
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end273:
+end257:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7128,31 +14223,31 @@ end273:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end274
+	JLE        end258
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end274:
+end258:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end265
+	JMP        end249
 
-end266:
+end250:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end275
+	JLE     end259
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end275:
+end259:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7161,11 +14256,11 @@ end275:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end276
+	JLE        end260
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end276:
+end260:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7174,11 +14269,11 @@ end276:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end277
+	JLE        end261
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end277:
+end261:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7187,11 +14282,11 @@ end277:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end278
+	JLE        end262
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end278:
+end262:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7200,11 +14295,11 @@ end278:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end279
+	JLE        end263
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end279:
+end263:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7213,11 +14308,11 @@ end279:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end280
+	JLE        end264
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end280:
+end264:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7226,11 +14321,11 @@ end280:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end281
+	JLE        end265
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end281:
+end265:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7239,12 +14334,12 @@ end281:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end282
+	JLE        end266
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end282:
+end266:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7252,13 +14347,13 @@ end282:
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 
-end265:
+end249:
 	NOP
 
-end264:
+end248:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end284
+	JEQ       end268
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z0
 	MOVQ      40(SP), CX
@@ -7275,9 +14370,9 @@ end264:
 	VMOVUPS.Z (CX), K1, Z6
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z7
-	JMP       end283
+	JMP       end267
 
-end284:
+end268:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -7291,344 +14386,250 @@ end284:
 	VMOVAPS   Z0, Z6
 	VMOVAPS   Z0, Z7
 
-end283:
+end267:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
 	MOVQ DX, 16(SP)
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop285:
+loop269:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
-	MOVQ  16(SP), R12
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end287
-	MOVQ  $-1, DX
-	CMPQ  8(SP), $+0
-	JLE   end288
-	LEAQ  (R12), DX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+	VMOVUPS.Z (CX), K1, Z8
+	MOVQ      gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ      gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ      16(SP), BX
+	CMPQ      gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE       end271
+	MOVQ      $-1, SI
+	CMPQ      8(SP), $+0
+	JLE       end272
+	LEAQ      (BX), SI
+	IMULQ     gemmArgs_a+rowTable_stride+0(AX), SI
 
-end288:
+end272:
 	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end289
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z0
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end273
+	LEAQ        1(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end289:
+end273:
 	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end274
+	LEAQ        2(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end274:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end275
+	LEAQ        3(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end275:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end276
+	LEAQ        4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end276:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end277
+	LEAQ        5(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end277:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end278
+	LEAQ        6(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end278:
+	NOP
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end279
+	LEAQ        7(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
+
+end279:
+	NOP
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS.Z   (DX), K1, Z9
+	VFMADD231PS Z8, Z9, Z7
+	JMP         end270
+
+end271:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end290
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end290:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end291
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end291:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end292
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end292:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end293
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end293:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end294
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end294:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end295
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end295:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end286
-
-end287:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end296
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end296:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end297
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end297:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end298
-	MOVLQSX 8(R12), SI
+	JLE     end280
+	MOVLQSX (BX), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end298:
+end280:
 	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end299
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z0
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+1
+	JLE         end281
+	MOVLQSX     4(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end299:
+end281:
 	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end300
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z1
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+2
+	JLE         end282
+	MOVLQSX     8(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end300:
+end282:
 	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end301
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z2
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+3
+	JLE         end283
+	MOVLQSX     12(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end301:
+end283:
 	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end302
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z3
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+4
+	JLE         end284
+	MOVLQSX     16(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end302:
+end284:
 	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end303
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z4
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+5
+	JLE         end285
+	MOVLQSX     20(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-end303:
+end285:
 	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z5
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+6
+	JLE         end286
+	MOVLQSX     24(BX), SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
 end286:
 	NOP
-	MOVQ $+0, R12
-	MOVQ gemmArgs_bStride+0(AX), R13
-	MOVQ gemmArgs_depth+0(AX), R14
-	ANDQ $-16, R14
-	CMPQ R12, R14
-	JGE  end304
+	LEAQ        (DX)(SI*1), DI
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DI
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PS Z8, Z9, Z6
+	MOVQ        $-1, SI
+	CMPQ        8(SP), $+7
+	JLE         end287
+	MOVLQSX     28(BX), BX
+	MOVQ        BX, SI
+	IMULQ       gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop305:
+end287:
 	NOP
-	VMOVUPS.Z    (CX), K1, Z8
-	VBROADCASTSS (DX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS (BX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS (SI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (DI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS (R8)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS (R9)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS (R10)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS (R11)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R13, CX
-	VMOVUPS.Z    (CX), K1, Z8
-	VBROADCASTSS 4(DX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 4(BX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 4(SI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 4(DI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 4(R8)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 4(R9)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 4(R10)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 4(R11)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R13, CX
-	VMOVUPS.Z    (CX), K1, Z8
-	VBROADCASTSS 8(DX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 8(BX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 8(SI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 8(DI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 8(R8)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 8(R9)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 8(R10)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 8(R11)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R13, CX
-	VMOVUPS.Z    (CX), K1, Z8
-	VBROADCASTSS 12(DX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 12(BX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 12(SI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 12(DI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 12(R8)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 12(R9)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 12(R10)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 12(R11)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R13, CX
-	ADDQ         $+16, R12
-	CMPQ         R12, R14
-	JLT          loop305
+	LEAQ        (DX)(SI*1), DX
+	CMPQ        SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC     gemmArgs_zeros+0(AX), DX
+	VMOVUPS.Z   (DX), K1, Z9
+	VFMADD231PS Z8, Z9, Z7
 
-end304:
+end270:
 	NOP
-	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end306
-
-loop307:
-	NOP
-	VMOVUPS.Z    (CX), K1, Z8
-	VBROADCASTSS (DX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS (BX)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS (SI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (DI)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS (R8)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS (R9)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS (R10)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS (R11)(R12*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R13, CX
-	ADDQ         $+4, R12
-	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop307
-
-end306:
-	NOP
+	ADDQ      gemmArgs_bStride+0(AX), CX
 	MOVQ      gemmArgs_tapStep+0(AX), DX
 	ADDQ      DX, 16(SP)
 	SUBQ      $+1, 24(SP)
 	CMPQ      24(SP), $+0
-	JGT       loop285
+	JGT       loop269
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end308
+	JEQ       end288
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -7654,10 +14655,10 @@ end306:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end308:
+end288:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end309
+	JEQ          end289
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -7677,7 +14678,7 @@ end308:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end309:
+end289:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -7698,15 +14699,15 @@ end309:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop245
+	JGT     loop229
 
-end178:
+end166:
 	NOP
 
-end111:
+end103:
 	NOP
 
-end56:
+end52:
 	NOP
 
 end1:

@@ -7,3 +7,7 @@ package simd
 func gemmPanel(_ ISA, p *gemmArgs) {
 	gemmPanelPortable(p)
 }
+
+func depthwisePanel(_ ISA, p *gemmArgs) {
+	depthwisePanelPortable(p)
+}

@@ -44,8 +44,15 @@ func TestGemmMatchesDefinition(t *testing.T) {
 		t.Run(isa.String(), rapid.MakeCheck(func(t *rapid.T) {
 			r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 			g := Gemm{M: 1 + r.IntN(26), N: 1 + r.IntN(140), K: r.IntN(19), Taps: 1 + r.IntN(3), Lo: -9, Hi: 20}
+			depthwise, width := r.IntN(4) == 0, g.K
+			if depthwise {
+				g.K, width = 1, g.N
+			} else if r.IntN(8) == 0 { // deep enough for several passes
+				g.K = 200 + r.IntN(700)
+				width = g.K
+			}
 			g.TapStep, g.Accumulate, g.Clamp = g.M+r.IntN(2), r.IntN(2) == 0, r.IntN(2) == 0
-			g.A, g.C = drawRows(t, r, g.Taps*g.TapStep, g.K), drawRows(t, r, g.M, g.N)
+			g.A, g.C = drawRows(t, r, g.Taps*g.TapStep, width), drawRows(t, r, g.M, g.N)
 			g.B = RowMajor(isa, smallIntegers(r, g.Taps*g.K*g.N), g.N, g.N)
 			if r.IntN(2) == 0 {
 				g.Bias = smallIntegers(r, g.N)
@@ -62,7 +69,11 @@ func TestGemmMatchesDefinition(t *testing.T) {
 				}
 				for n := range c {
 					for tap := range g.Taps {
-						for k, a := range rowAt(g.A, tap*g.TapStep+i, g.K) {
+						row := rowAt(g.A, tap*g.TapStep+i, width)
+						if depthwise {
+							row = row[n : n+1]
+						}
+						for k, a := range row {
 							c[n] += a * g.B.Data[(tap*g.K+k)*g.N+n]
 						}
 					}
@@ -72,7 +83,11 @@ func TestGemmMatchesDefinition(t *testing.T) {
 					}
 				}
 			}
-			g.Run(isa)
+			if depthwise {
+				g.RunDepthwise(isa)
+			} else {
+				g.Run(isa)
+			}
 			if !slices.Equal(g.C.Data, want.Data) {
 				t.Fatalf("%dx%dx%d: got %v, want %v", g.M, g.N, g.K, g.C.Data, want.Data)
 			}

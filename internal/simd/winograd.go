@@ -15,6 +15,9 @@ type Winograd struct {
 	input, output [][]float64
 }
 
+// MaxChannels is the most channels that a Winograd transform takes.
+const MaxChannels = 1 << 14
+
 // Plane is one image, with the channels of a pixel side by side.
 type Plane struct {
 	Data                   []float32
@@ -25,7 +28,7 @@ type Plane struct {
 // Points is a transformed tile: the channels of point p start at Data[p*Step].
 type Points struct {
 	Data           []float32
-	Step, Channels int // at most [MaxDepth] channels
+	Step, Channels int // at most [MaxChannels] channels
 }
 
 // TileEpilogue finishes an output tile as clamp(y + Bias + Residual). NaN passes the clamp.

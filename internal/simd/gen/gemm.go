@@ -3,7 +3,8 @@ package main
 import "github.com/bevrt/bevrt/internal/simd/gen/vec"
 
 var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
-	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: emitGemmPanel},
+	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, false) }},
+	{Name: "depthwisePanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, true) }},
 }}
 
 const (
@@ -16,11 +17,14 @@ const (
 // gemm emits the product of a block of rows with one panel.
 type gemm struct {
 	*vec.Machine
-	args vec.Int
+	args      vec.Int
+	depthwise bool
+	fetch     vec.Int // walks the memory that the caller wants next
 
 	// Stack slots.
 	first, left           vec.Addr // the tile's first row, and the rows from there to the end
 	tapFirst, tapsLeft    vec.Addr
+	unrolledDepth         vec.Addr
 	cRows, residualRows   vec.Addr // the tile's row pointers
 	spareRow, spareRowPtr vec.Addr // stands in for absent rows of C
 
@@ -29,15 +33,18 @@ type gemm struct {
 	tail          vec.Tail // of each row's last vector
 }
 
-func emitGemmPanel(m *vec.Machine) {
+func emitPanel(m *vec.Machine, depthwise bool) {
 	widest := m.Vectors / 8 // leaves room for six rows of sums
 	g := &gemm{
-		Machine: m, args: m.Arg("p"),
+		Machine: m, args: m.Arg("p"), depthwise: depthwise,
 		first: m.Local(wordSize), left: m.Local(wordSize), tapFirst: m.Local(wordSize), tapsLeft: m.Local(wordSize),
 		cRows: m.Local(maxTileRows * wordSize), residualRows: m.Local(maxTileRows * wordSize),
-		spareRow: m.Local(widest * m.Bytes()), spareRowPtr: m.Local(wordSize),
+		spareRow: m.Local(widest * m.Bytes()), spareRowPtr: m.Local(wordSize), unrolledDepth: m.Local(wordSize),
 	}
 	m.Set(g.spareRowPtr, m.Pointer(g.spareRow))
+	m.Set(g.unrolledDepth, m.Int(g.arg("depth")))
+	m.Keep(g.unrolledDepth, vec.Imm(-4*gemmUnroll))
+	g.fetch = m.Int(g.arg("fetch"))
 	m.Set(g.first, vec.Imm(0))
 	m.Set(g.left, m.Int(g.arg("rows")))
 	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
@@ -84,8 +91,10 @@ func (g *gemm) hasResidual() vec.Cond {
 
 // locate finds the tile's rows in a table, from entry first on, and hands each pointer to use.
 // Rows that are absent, or past the last, get the pointer stored at absent.
-func (g *gemm) locate(table string, first, absent vec.Addr, base vec.Int, use func(row int, p vec.Int)) {
+func (g *gemm) locate(table string, first, absent vec.Addr, use func(row int, p vec.Int)) {
 	field := func(name string) vec.Addr { return g.args.Field("gemmArgs_"+table, "rowTable_"+name) }
+	base := g.Int(field("base"))
+	g.Inc(base, field("skip"))
 	each := func(offsetOf func(row int) vec.Int) {
 		for row := range g.rows {
 			offset := g.Int(vec.Imm(-1))
@@ -110,9 +119,7 @@ func (g *gemm) locate(table string, first, absent vec.Addr, base vec.Int, use fu
 
 // locateOutputs saves the tile's pointers into C or the residual, and starts fetching those rows.
 func (g *gemm) locateOutputs(table string, slots, absent vec.Addr) {
-	base := g.Int(g.args.Field("gemmArgs_"+table, "rowTable_base"))
-	g.Inc(base, g.arg("column"))
-	g.locate(table, g.first, absent, base, func(row int, p vec.Int) {
+	g.locate(table, g.first, absent, func(row int, p vec.Int) {
 		g.Set(slots.Plus(row*wordSize), p)
 		for offset := 0; offset < g.vectors*g.Bytes(); offset += cacheLine {
 			g.Prefetch(p.At(offset))
@@ -160,40 +167,79 @@ func (g *gemm) start() [][]vec.Vec {
 }
 
 func (g *gemm) sumTaps(sums [][]vec.Vec) {
-	b := g.Int(g.arg("b"))
-	g.Set(g.tapFirst, g.Int(g.first))
+	b, first := g.Int(g.arg("b")), g.Int(g.first)
+	g.Inc(first, g.arg("firstTap"))
+	g.Set(g.tapFirst, first)
 	g.Set(g.tapsLeft, g.Int(g.arg("taps")))
 	g.DoWhile(vec.Is(g.tapsLeft, vec.Gt, vec.Imm(0)), func() {
-		a := make([]vec.Int, g.rows)
-		for row := range a {
-			a[row] = g.NewInt()
+		if g.depthwise {
+			g.sumColumnwise(sums, b)
+		} else {
+			g.sumDepth(sums, b)
 		}
-		base := g.Int(g.args.Field("gemmArgs_a", "rowTable_base"))
-		g.locate("a", g.tapFirst, g.arg("zeros"), base, func(row int, p vec.Int) { g.Set(a[row], p) })
-
-		k, stride, end := g.Int(vec.Imm(0)), g.Int(g.arg("bStride")), g.Int(g.arg("depth"))
-		steps := func(count int) {
-			for step := range count {
-				g.step(sums, b, func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * step) })
-				g.Inc(b, stride)
-			}
-			g.Inc(k, vec.Imm(4*count))
-		}
-		g.Keep(end, vec.Imm(-4*gemmUnroll))
-		g.While(vec.Is(k, vec.Lt, end), func() { steps(gemmUnroll) })
-		g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() { steps(1) })
-
 		g.Inc(g.tapFirst, g.Int(g.arg("tapStep")))
 		g.Dec(g.tapsLeft, vec.Imm(1))
 	})
 }
 
-// step adds the outer product of one column of A and one row of B.
-func (g *gemm) step(sums [][]vec.Vec, b vec.Int, a func(row int) vec.Addr) {
+// sumColumnwise adds one tap of a depthwise filter, and moves b past it.
+func (g *gemm) sumColumnwise(sums [][]vec.Vec, b vec.Int) {
+	weights := g.loadWeights(b)
+	g.locate("a", g.tapFirst, g.arg("zeros"), func(row int, p vec.Int) {
+		for v, w := range weights {
+			g.AddProduct(sums[row][v], g.Load(p.At(v*g.Bytes()), g.tailOf(v)), w)
+		}
+	})
+	g.Inc(b, g.arg("bStride"))
+}
+
+// sumDepth adds one tap of a matrix product, and moves b past it.
+func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
+	a := make([]vec.Int, g.rows)
+	for row := range a {
+		a[row] = g.NewInt()
+	}
+	g.locate("a", g.tapFirst, g.arg("zeros"), func(row int, p vec.Int) { g.Set(a[row], p) })
+
+	k, stride := g.Int(vec.Imm(0)), g.Int(g.arg("bStride"))
+	step := func(ahead int) {
+		g.step(sums, b, func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * ahead) })
+		g.Inc(b, stride)
+	}
+	// The next tile's rows most likely follow this one's.
+	nextTile := g.Int(g.args.Field("gemmArgs_a", "rowTable_stride"))
+	g.Times(nextTile, vec.Imm(g.rows))
+	g.While(vec.Is(k, vec.Lt, g.unrolledDepth), func() {
+		for i := range gemmUnroll {
+			step(i)
+			if i*cacheLine < g.vectors*g.Bytes() {
+				g.PrefetchFar(g.fetch.At(0))
+				g.Inc(g.fetch, g.arg("fetchStep"))
+			}
+			for row := i; row < g.rows && g.vectors > 1; row += gemmUnroll {
+				g.PrefetchFar(a[row].Index(nextTile, 1))
+			}
+		}
+		g.Inc(k, vec.Imm(4*gemmUnroll))
+		g.Inc(nextTile, vec.Imm(4*gemmUnroll))
+	})
+	g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() {
+		step(0)
+		g.Inc(k, vec.Imm(4))
+	})
+}
+
+func (g *gemm) loadWeights(b vec.Int) []vec.Vec {
 	weights := make([]vec.Vec, g.vectors)
 	for v := range weights {
 		weights[v] = g.Load(b.At(v*g.Bytes()), g.tailOf(v))
 	}
+	return weights
+}
+
+// step adds the outer product of one column of A and one row of B.
+func (g *gemm) step(sums [][]vec.Vec, b vec.Int, a func(row int) vec.Addr) {
+	weights := g.loadWeights(b)
 	for row := range sums {
 		x := g.Broadcast(a(row))
 		for v, w := range weights {
