@@ -44,6 +44,8 @@ type Build struct {
 	// Inputs and Outputs hold nil where one is left out. Residual is nil without one.
 	Inputs, Outputs []*Operand
 	Residual        *Operand
+	// Buffers collects the device memory that the kernel keeps. The Engine frees it.
+	Buffers []accel.Buffer
 }
 
 // In returns input i, or nil if it is left out.
@@ -67,6 +69,8 @@ type Operand struct {
 	// Overwritable says that output 0 may take this input's memory, if it has the same
 	// window and no later reader: the kernel reads each element before it writes that one.
 	Overwritable bool
+	// Placement matters only on a [Remote] device.
+	Placement
 }
 
 // Layout is a set of ways in which a tensor may lie in memory.

@@ -1,0 +1,152 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/bevrt/bevrt/tensor"
+)
+
+const alignment = 256
+
+func roundUp(n, to int) int { return Ceil(n, to) * to }
+
+// scratch hands out a node's temporary memory. Blocks never move, since recordings hold their addresses.
+type scratch struct {
+	device *Device
+	blocks []scratchBlock
+	next   int
+}
+
+type scratchBlock struct {
+	start      Pointer
+	size, used int
+}
+
+// scratchWays is how many blocks a stream may have before it stops adding small ones.
+// Nodes take them in turn, so that neighbours that could run side by side seldom share one.
+const scratchWays = 4
+
+func (s *scratch) reset() {
+	for i := range s.blocks {
+		s.blocks[i].used = 0
+	}
+}
+
+func (s *scratch) take(size int) (Pointer, error) {
+	size = roundUp(size, alignment)
+	for turn := 0; turn < len(s.blocks) && (len(s.blocks) >= scratchWays || size > 1<<20); turn++ {
+		at := (s.next + turn) % len(s.blocks)
+		if b := &s.blocks[at]; b.used+size <= b.size {
+			s.next, b.used = at+1, b.used+size
+			return b.start + Pointer(b.used-size), nil
+		}
+	}
+	room := max(size+size/2, 2<<20) // for a capacity that grows
+	start, err := s.device.driver.Alloc(room)
+	if err == nil {
+		s.blocks = append(s.blocks, scratchBlock{start, room, size})
+	}
+	return start, err
+}
+
+func (s *scratch) free() (err error) {
+	for _, b := range s.blocks {
+		err = errors.Join(err, s.device.driver.Free(b.start))
+	}
+	s.blocks = nil
+	return err
+}
+
+// staging carries host data through pinned memory.
+type staging struct {
+	device    *Device
+	blocks    [][]byte // only the last is being filled
+	used      int
+	downloads [][2][]byte // target and pinned source
+	busy      bool        // the lane may have work
+}
+
+// stagingPiece is how much is staged at a time, so that the GPU fetches one piece while the host copies the next.
+const stagingPiece = 1 << 20
+
+func (s *staging) copy(lane Lane, dst, src tensor.Storage) error {
+	for _, side := range [...]tensor.Storage{dst, src} {
+		if side.Device() != "" && side.Device() != s.device.name {
+			return fmt.Errorf("the tensor is on %s, want %s or the host", side.Device(), s.device.name)
+		}
+	}
+	host := dst.Bytes()
+	if src.Device() == "" {
+		host = src.Bytes()
+	}
+	if src.Size() == 0 {
+		return nil
+	}
+	if s.busy = true; host == nil || s.device.pinned.holds(host) {
+		return lane.Copy(dst, src)
+	}
+	stage, err := s.take(len(host))
+	if err != nil {
+		return err
+	}
+	if dst.Device() == "" {
+		s.downloads = append(s.downloads, [2][]byte{host, stage})
+		return lane.Copy(tensor.HostStorage(stage), src)
+	}
+	for at := 0; at < len(host) && err == nil; at += stagingPiece {
+		size := copy(stage[at:], host[at:min(at+stagingPiece, len(host))])
+		err = lane.Copy(dst.Slice(at, size), tensor.HostStorage(stage[at:at+size]))
+	}
+	return err
+}
+
+func (s *staging) take(size int) ([]byte, error) {
+	if len(s.blocks) == 0 || s.used+size > len(s.blocks[len(s.blocks)-1]) {
+		room := s.used + size
+		block, err := s.device.driver.AllocPinned(max(room+room/2, 64<<10))
+		if err != nil {
+			return nil, err
+		}
+		s.blocks = append(s.blocks, block)
+	}
+	start := s.used
+	s.used += roundUp(size, alignment)
+	return s.blocks[len(s.blocks)-1][start : start+size], nil
+}
+
+// sync waits for the lane, delivers the downloads and keeps only the largest block.
+func (s *staging) sync(lane Lane) error {
+	err := lane.Sync()
+	for _, d := range s.downloads {
+		copy(d[0], d[1])
+	}
+	clear(s.downloads)
+	s.downloads, s.used, s.busy = s.downloads[:0], 0, false
+	for len(s.blocks) > 1 && err == nil {
+		err, s.blocks = s.device.driver.FreePinned(s.blocks[0]), s.blocks[1:]
+	}
+	return err
+}
+
+func (s *staging) free() (err error) {
+	for _, block := range s.blocks {
+		err = errors.Join(err, s.device.driver.FreePinned(block))
+	}
+	s.blocks = nil
+	return err
+}
+
+// pinnedSet is the pinned memory that users hold, which needs no staging.
+type pinnedSet struct {
+	sync.RWMutex
+	blocks [][]byte
+}
+
+func (p *pinnedSet) holds(data []byte) bool {
+	p.RLock()
+	defer p.RUnlock()
+	return slices.ContainsFunc(p.blocks, func(block []byte) bool { return tensor.HostStorage(block).Overlaps(tensor.HostStorage(data)) })
+}

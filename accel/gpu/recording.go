@@ -1,0 +1,113 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// task is one node's recorded work, and the memory that orders it among the others.
+type task struct {
+	node          string
+	commands      []func(Lane) error
+	functions     []*function
+	reads, writes []span
+}
+
+type span struct {
+	start, end Pointer
+	count      bool // the true value of an extent
+}
+
+func appendSpans(spans []span, c *ops.Call, t *tensor.Tensor) []span {
+	if t == nil || t.Storage().Device() == "" || t.Size() == 0 {
+		return spans
+	}
+	first, size := Address(t), t.Type().Size()
+	whole := span{start: first, end: first + Pointer(t.Window().Span()*size)}
+	for axis, extent := range t.Shape() {
+		whole.start -= Pointer((extent - 1) * max(-t.Stride(axis), 0) * size)
+		if count := Pointer(c.Count(t, axis).Address); count != 0 {
+			spans = append(spans, span{count, count + 4, true})
+		}
+	}
+	return append(spans, whole)
+}
+
+func overlap(a, b []span) bool {
+	return slices.ContainsFunc(a, func(x span) bool {
+		return slices.ContainsFunc(b, func(y span) bool { return x.start < y.end && y.start < x.end })
+	})
+}
+
+func (t *task) follows(earlier *task) bool {
+	return overlap(t.reads, earlier.writes) || overlap(t.writes, earlier.writes) || overlap(t.writes, earlier.reads)
+}
+
+// dependencies lists for each task the fewest earlier ones that it must wait for, so that
+// independent branches of a model run side by side.
+func dependencies(tasks []*task) [][]int {
+	after, ancestors := make([][]int, len(tasks)), make([][]uint64, len(tasks))
+	for i, t := range tasks {
+		ancestors[i] = make([]uint64, i/64+1)
+		for j := i - 1; j >= 0; j-- {
+			if ancestors[i][j/64]>>(j%64)&1 != 0 || !t.follows(tasks[j]) {
+				continue
+			}
+			after[i] = append(after[i], j)
+			ancestors[i][j/64] |= 1 << (j % 64)
+			for word, bits := range ancestors[j] {
+				ancestors[i][word] |= bits
+			}
+		}
+	}
+	return after
+}
+
+// recording is an [accel.Recording]. Its first replay launches the work piece by piece,
+// which lets the libraries load their code and spares the capture of work that runs only once.
+type recording struct {
+	stream   *stream
+	tasks    []*task
+	sites    []site
+	replayed bool
+	graph    Graph
+}
+
+func (r *recording) Replay() (err error) {
+	s := r.stream
+	s.watched, s.staging.busy = r.sites, true
+	switch {
+	case r.graph != nil:
+	case !r.replayed || len(r.tasks) == 0:
+		r.replayed = true
+		for i := 0; i < len(r.tasks) && err == nil; i++ {
+			err = r.issue(i)
+		}
+		return err
+	default:
+		if r.graph, err = s.lane.Capture(dependencies(r.tasks), r.issue); err != nil {
+			return err
+		}
+	}
+	return r.graph.Launch()
+}
+
+func (r *recording) issue(task int) error {
+	for _, command := range r.tasks[task].commands {
+		if err := command(r.stream.lane); err != nil {
+			return fmt.Errorf("%s: %w", r.tasks[task].node, err)
+		}
+	}
+	return nil
+}
+
+func (r *recording) Free() error {
+	graph := r.graph
+	if r.graph = nil; graph == nil {
+		return nil
+	}
+	return graph.Close()
+}

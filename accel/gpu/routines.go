@@ -1,0 +1,183 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// routines picks the fastest library routine for each problem, once.
+type routines struct {
+	device *Device
+	cache  cache
+
+	mu     sync.Mutex
+	chosen map[any]choice
+}
+
+// choice is a prepared routine. Its Routine is nil if the libraries have none.
+type choice struct {
+	Routine
+	workspace int
+}
+
+const (
+	maxTrials    = 12        // routines timed for one problem
+	maxWorkspace = 256 << 20 // bytes
+	trialRepeats = 6         // runs in one timing
+)
+
+func (rs *routines) choose(problem any) (choice, error) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if known, ok := rs.chosen[problem]; ok {
+		return known, nil
+	}
+	all, err := rs.device.driver.Routines(problem)
+	if err != nil {
+		return choice{}, err
+	}
+	var name string
+	var best choice
+	key := fmt.Sprintf("%#v", problem)
+	if rs.cache.read(key, &name) {
+		if i := slices.IndexFunc(all, func(r Routine) bool { return r.Name() == name }); i >= 0 {
+			best = prepare(all[i])
+		}
+	}
+	if best.Routine == nil && len(all) > 0 {
+		if best, err = rs.race(problem, all); best.Routine != nil {
+			rs.cache.write(key, best.Name())
+		}
+	}
+	for _, r := range all {
+		if r != best.Routine {
+			err = errors.Join(err, r.Close())
+		}
+	}
+	if rs.chosen == nil {
+		rs.chosen = map[any]choice{}
+	}
+	if err == nil {
+		rs.chosen[problem] = best
+	}
+	return best, err
+}
+
+func prepare(r Routine) choice {
+	workspace, err := r.Prepare()
+	if err != nil || workspace > maxWorkspace {
+		return choice{}
+	}
+	return choice{r, workspace}
+}
+
+// race times routines on memory of its own, since a run's memory may hold live data.
+func (rs *routines) race(problem any, all []Routine) (best choice, err error) {
+	var entrants []choice
+	workspace := 0
+	for _, r := range all {
+		if c := prepare(r); c.Routine != nil {
+			workspace = max(workspace, c.workspace)
+			if entrants = append(entrants, c); len(entrants) == maxTrials {
+				break
+			}
+		}
+	}
+	var on Operands
+	sizes, total := append(operandSizes(problem), workspace), 0
+	for _, size := range sizes {
+		total += roundUp(size, alignment)
+	}
+	driver := rs.device.driver
+	memory, err := driver.Alloc(total)
+	if err != nil {
+		return choice{}, err
+	}
+	lane, err := driver.NewLane(0)
+	if err != nil {
+		return choice{}, errors.Join(err, driver.Free(memory))
+	}
+	defer func() { err = errors.Join(err, lane.Sync(), lane.Close(), driver.Free(memory)) }()
+	at := memory
+	for i, p := range []*Pointer{&on.In, &on.Weights, &on.Bias, &on.Residual, &on.Out, &on.Workspace} {
+		if sizes[i] > 0 {
+			*p, at = at, at+Pointer(roundUp(sizes[i], alignment))
+		}
+	}
+	const smallNumber = 0x2c // as every byte of any floating-point type
+	if err := lane.Fill(memory, smallNumber, total); err != nil {
+		return choice{}, err
+	}
+	var fastest time.Duration
+	for _, c := range entrants {
+		// A routine may still refuse to run. A later one must win clearly, so that noise seldom decides.
+		if took, err := trial(lane, c, on); err == nil && (best.Routine == nil || took < fastest-fastest/50) {
+			best, fastest = c, took
+		}
+	}
+	return best, nil
+}
+
+// trial times a routine inside a CUDA graph, where the host's cost of a call does not count.
+func trial(lane Lane, c choice, on Operands) (best time.Duration, err error) {
+	if err := c.Run(lane, on); err != nil {
+		return 0, err
+	}
+	graph, err := lane.Capture([][]int{nil}, func(int) (err error) {
+		for i := 0; i < trialRepeats && err == nil; i++ {
+			err = c.Run(lane, on)
+		}
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	for i := 0; i < 3 && err == nil; i++ {
+		var took time.Duration
+		if took, err = lane.Time(graph.Launch); i == 0 || took < best {
+			best = took
+		}
+	}
+	return best, errors.Join(err, graph.Close())
+}
+
+// operandSizes gives the bytes of In, Weights, Bias, Residual and Out.
+func operandSizes(problem any) []int {
+	present := func(is bool, size int) int {
+		if is {
+			return size
+		}
+		return 0
+	}
+	if c, ok := problem.(Convolution); ok {
+		size := c.Type.Size()
+		out := c.Batch * c.Out[0] * c.Out[1] * c.Filters * size
+		return []int{
+			c.Batch * c.In[0] * c.In[1] * c.Channels * size, c.Filters * c.Kernel[0] * c.Kernel[1] * c.Channels / c.Groups * size,
+			present(c.Bias, c.Filters*size), present(c.Residual, out), out,
+		}
+	}
+	p := problem.(Product)
+	bytes := func(m Matrix, rows, columns int) int {
+		if m.Transposed {
+			rows, columns = columns, rows
+		}
+		return ((p.Batch-1)*m.BatchStep + (rows-1)*m.Step + columns) * m.Type.Size()
+	}
+	return []int{
+		bytes(p.In, p.M, p.K), bytes(p.Weights, p.K, p.N), present(p.Bias, p.N*p.Out.Type.Size()),
+		bytes(p.Residual, p.M, p.N), bytes(p.Out, p.M, p.N),
+	}
+}
+
+func (rs *routines) close() (err error) {
+	for _, c := range rs.chosen {
+		if c.Routine != nil {
+			err = errors.Join(err, c.Close())
+		}
+	}
+	return err
+}

@@ -1,0 +1,3 @@
+package gpu
+
+func standardKernel(*Build) (Kernel, error) { return nil, nil }

@@ -1,0 +1,137 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// stream is an [accel.Queue].
+type stream struct {
+	device  *Device
+	lane    Lane
+	scratch scratch
+	staging staging
+
+	// What has been recorded since the last Finish.
+	label string
+	tasks []*task
+	sites []site
+
+	// faultWord holds the least site and detail raised so far, or all ones.
+	faultWord Pointer
+	faultCopy []byte
+	watched   []site // those of the recording in flight
+}
+
+// site is a place where a [Fault] may be raised.
+type site struct {
+	node     string
+	describe func(detail int64) error
+}
+
+const (
+	faultSize  = 8
+	noFault    = 1<<64 - 1
+	detailBits = 48
+	maxSites   = 1<<(64-detailBits) - 1
+)
+
+// NewStream returns an [accel.Queue].
+func (d *Device) NewStream() (accel.Stream, error) {
+	lane, err := d.driver.NewLane(d.options.Stream)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{device: d, lane: lane, scratch: scratch{device: d}, staging: staging{device: d}, faultCopy: tensor.Aligned[byte](faultSize)}
+	if s.faultWord, err = d.driver.Alloc(faultSize); err == nil {
+		err = lane.Fill(s.faultWord, 0xff, faultSize)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Begin drops whatever a failed run left half recorded.
+func (s *stream) Begin(<-chan struct{}) error {
+	s.tasks, s.sites = nil, nil
+	return nil
+}
+
+// End waits for a failed run's work, which may still be using the caller's memory.
+func (s *stream) End() error {
+	if !s.staging.busy {
+		return nil
+	}
+	s.staging.downloads = s.staging.downloads[:0]
+	return s.Sync()
+}
+
+func (s *stream) Label(node string) { s.label = node }
+
+func (s *stream) Copy(dst, src tensor.Storage) error { return s.staging.copy(s.lane, dst, src) }
+
+func (s *stream) Sync() error {
+	sites := s.watched
+	if s.watched = nil; len(sites) > 0 {
+		if err := s.Copy(tensor.HostStorage(s.faultCopy), s.device.storage(s.faultWord, faultSize)); err != nil {
+			return err
+		}
+	}
+	if err := s.staging.sync(s.lane); err != nil {
+		return err
+	}
+	word := tensor.Cast[uint64](s.faultCopy)[0]
+	if len(sites) == 0 || word == noFault {
+		return nil
+	}
+	if err := s.lane.Fill(s.faultWord, 0xff, faultSize); err != nil {
+		return err
+	}
+	raised := sites[word>>detailBits]
+	return &accel.DataError{Node: raised.node, Err: raised.describe(int64(word&(1<<detailBits-1)) - 1<<(detailBits-1))}
+}
+
+func (s *stream) Close() error {
+	if s.lane == nil {
+		return nil
+	}
+	err := errors.Join(s.lane.Sync(), s.scratch.free(), s.staging.free(), s.device.driver.Free(s.faultWord), s.lane.Close())
+	s.lane = nil
+	return err
+}
+
+func (s *stream) record(c *ops.Call, kernel Kernel) error {
+	r := &Recorder{Call: c, Info: s.device.info, stream: s, task: &task{node: s.label}}
+	s.scratch.reset()
+	if err := errors.Join(kernel.Record(r), r.err); err != nil {
+		return err
+	}
+	for _, t := range append(slices.Clip(c.Inputs()), c.Residual()) {
+		r.task.reads = appendSpans(r.task.reads, c, t)
+	}
+	inputCounts := slices.Clone(r.task.reads)
+	for _, t := range c.Outputs() {
+		r.task.writes = appendSpans(r.task.writes, c, t)
+	}
+	// An output's count is only written here if no input has it too.
+	r.task.writes = slices.DeleteFunc(r.task.writes, func(w span) bool { return w.count && slices.Contains(inputCounts, w) })
+	if len(r.task.commands) > 0 {
+		s.tasks = append(s.tasks, r.task)
+	}
+	return nil
+}
+
+func (s *stream) Finish() (accel.Recording, error) {
+	r := &recording{stream: s, tasks: s.tasks, sites: s.sites}
+	s.tasks, s.sites = nil, nil
+	if len(r.sites) > maxSites {
+		return nil, fmt.Errorf("the model has %d checks of its data on the GPU, above the limit of %d", len(r.sites), maxSites)
+	}
+	return r, s.device.functions.compile(r.tasks)
+}
