@@ -15,6 +15,9 @@ import (
 var families = []vec.Family{
 	gemmFamily,
 	winogradFamily,
+	mapFamily,
+	moveFamily,
+	foldFamily,
 }
 
 func main() {
