@@ -1,0 +1,1 @@
+"""The simulator, training and export of the demo model."""
