@@ -1,0 +1,1 @@
+BpointsJP¶²B@°BKm²B«/´BÁ¹µB¹°B5$³B™P³BÄ´BTl¶BR;¸BµB²G¶BŒs³B×³BZ²BÛµ·Bø·B$²BØc±B
