@@ -71,8 +71,8 @@ func (Reshaping) Reference(c *Call) error {
 	return nil
 }
 
-// CopyViews is the reference kernel of a [Viewer].
-func CopyViews(op Viewer, c *Call) error {
+// CopyViews is the reference kernel of a [Viewer]. It is generic so that op stays off the heap.
+func CopyViews[V Viewer](op V, c *Call) error {
 	for i, out := range c.Outputs() {
 		if out == nil || out.Size() == 0 {
 			continue
