@@ -1,0 +1,155 @@
+package std
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// builder is the notation in which a composite writes its formula.
+type builder struct{ ops.Patch }
+
+// operands checks a composite's number of inputs and returns them. Unless most is
+// ops.Many the list has that length, with nil for those left out.
+func operands(p ops.Patch, least, most int) (builder, []*graph.Value, error) {
+	in := slices.Clone(p.Node().Inputs)
+	if len(in) > most {
+		return builder{}, nil, fmt.Errorf("it has %d inputs, want at most %d", len(in), most)
+	}
+	for i := range least {
+		if p.Node().Input(i) == nil {
+			return builder{}, nil, fmt.Errorf("input %d is missing", i)
+		}
+	}
+	if most != ops.Many {
+		in = append(in, make([]*graph.Value, most-len(in))...)
+	}
+	return builder{p}, in, nil
+}
+
+// rankedOperands is [operands] for a formula that depends on the inputs' types and ranks.
+func rankedOperands(p ops.Patch, least, most int) (builder, []*graph.Value, error) {
+	if i := slices.IndexFunc(p.Node().Inputs, func(v *graph.Value) bool { return v != nil && !known(v) }); i >= 0 {
+		return builder{}, nil, fmt.Errorf("the type and rank of input %d must be known when the model is loaded", i)
+	}
+	return operands(p, least, most)
+}
+
+func known(v *graph.Value) bool { return v != nil && v.Ranked && v.Type != tensor.Undefined }
+
+// inferred applies an operator's shape rule to its node, and returns output 0. It returns
+// nil if that is not known or the rule fails: the node then stays, and reports the failure.
+func inferred(op ops.Op, p ops.Patch) *graph.Value {
+	out := new(graph.Value)
+	if len(p.Node().Outputs) != 1 || ops.Infer(op, p.Node().Inputs, []*graph.Value{out}) != nil || !known(out) {
+		return nil
+	}
+	return out
+}
+
+// become replaces the node by another operator with the same number of outputs.
+func become(p ops.Patch, op any, inputs ...*graph.Value) error {
+	return builder{p}.result(p.AddN(op, len(p.Node().Outputs), inputs...)...)
+}
+
+// result replaces the node by as many of the values as it has outputs.
+func (b builder) result(values ...*graph.Value) error {
+	outputs := b.Node().Outputs
+	for i, v := range outputs {
+		if v != nil && (i >= len(values) || values[i] == nil) {
+			return fmt.Errorf("the operator has no output %d", i)
+		}
+	}
+	b.Replace(values[:min(len(values), len(outputs))]...)
+	return nil
+}
+
+// wants reports whether the node has output i.
+func (b builder) wants(i int) bool { return i < len(b.Node().Outputs) && b.Node().Outputs[i] != nil }
+
+func (b builder) ints(values ...int) *graph.Value {
+	return b.Const(tensor.Vector(slices.Clone(tensor.Cast[int64](values))...))
+}
+
+// number returns a scalar of another value's type.
+func (b builder) number(value float64, like *graph.Value) *graph.Value {
+	if like.Type == tensor.Undefined {
+		return b.Add(castLike{}, b.Const(tensor.Scalar(value)), like)
+	}
+	return b.Const(tensor.Scalar(value).To(like.Type))
+}
+
+func (b builder) unary(fn UnaryFn, x *graph.Value) *graph.Value { return b.Add(Unary{Fn: fn}, x) }
+
+func (b builder) binary(fn BinaryFn, x, y *graph.Value) *graph.Value {
+	return b.Add(Binary{Fn: fn}, x, y)
+}
+
+// scaled multiplies by a factor, unless it is 1.
+func (b builder) scaled(x *graph.Value, factor float64) *graph.Value {
+	if factor == 1 {
+		return x
+	}
+	return b.binary(Mul, x, b.number(factor, x))
+}
+
+// plus adds y, unless it is nil.
+func (b builder) plus(x, y *graph.Value) *graph.Value {
+	if y == nil {
+		return x
+	}
+	return b.binary(Add, x, y)
+}
+
+func (b builder) cast(x *graph.Value, to tensor.Type) *graph.Value {
+	if x == nil || x.Type == to {
+		return x
+	}
+	return b.Add(Cast{To: to}, x)
+}
+
+// reshape takes extents as Reshape does: 0 keeps one and -1 is the rest.
+func (b builder) reshape(x *graph.Value, shape ...int) *graph.Value {
+	return b.Add(Reshape{}, x, b.ints(shape...))
+}
+
+func (b builder) reshapeLike(x, like *graph.Value) *graph.Value {
+	return b.Add(Reshape{AllowZero: true}, x, b.Add(Shape{}, like))
+}
+
+func (b builder) transpose(x *graph.Value, perm ...int) *graph.Value {
+	return b.Add(Transpose{Perm: perm}, x)
+}
+
+func (b builder) unsqueeze(x *graph.Value, axes ...int) *graph.Value {
+	if len(axes) == 0 {
+		return x
+	}
+	return b.Add(Unsqueeze{Axes: axes}, x)
+}
+
+func (b builder) slice(x *graph.Value, axis, start, end, step int) *graph.Value {
+	return b.Add(Slice{}, x, b.ints(start), b.ints(end), b.ints(axis), b.ints(step))
+}
+
+// along shapes a vector so that it broadcasts along an axis of a tensor of the given rank.
+func (b builder) along(vector *graph.Value, axis, rank int) *graph.Value {
+	return b.unsqueeze(vector, count(1, rank-axis)...)
+}
+
+// reduce keeps the reduced axes.
+func (b builder) reduce(fn ReduceFn, x *graph.Value, axes ...int) *graph.Value {
+	return b.Add(Reduce{Fn: fn, Axes: axes, KeepDims: true, NoopWithEmptyAxes: len(axes) == 0}, x)
+}
+
+// count lists the integers from first up to, but without, end.
+func count(first, end int) []int {
+	var list []int
+	for i := first; i < end; i++ {
+		list = append(list, i)
+	}
+	return list
+}
