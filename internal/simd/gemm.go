@@ -70,8 +70,9 @@ type Gemm struct {
 	Residual   Rows      // optional
 	Clamp      bool      // limit results to [Lo, Hi]; NaN passes
 	Lo, Hi     float32
-	// Next is optional: the B of the caller's next product, to be fetched during this one.
-	Next []float32
+	// Memory to bring into cache meanwhile, both optional: Next starts with the B of the caller's
+	// next product, and Fetch is anything else that it needs soon.
+	Next, Fetch []float32
 }
 
 // passDepth is the most rows of B in one pass over C. It keeps a panel, the next one, and a block
@@ -85,6 +86,9 @@ func (g *Gemm) Run(isa ISA) {
 		return
 	}
 	taps := p.taps
+	if g.Fetch != nil {
+		p.data.set(g.Fetch, g.M*taps*g.K*((g.N+g.B.Width-1)/g.B.Width), isa.TileRows(g.B.Width))
+	}
 	passTaps, passK := taps, g.K
 	switch {
 	case g.K > passDepth:
@@ -119,19 +123,33 @@ func evenShare(total, limit int) int {
 
 // pass multiplies by some rows of every panel. While on each it fetches the next, and then after.
 func (g *Gemm) pass(isa ISA, p *gemmArgs, row, rows int, after []float32) {
-	p.fetchStep = min(cacheLine, 4*cacheLine*isa.TileRows(g.B.Width)/g.M+1)
+	size := 0 // of what to fetch; the rows of an unpacked panel are not one stretch of memory
+	if g.B.Stride == g.B.Width {
+		size = rows * g.B.Stride
+	}
 	for n, b := 0, row*g.B.Stride; n < g.N; n, b = n+g.B.Width, b+g.B.Step {
 		g.selectPanel(p, n, b, rows)
-		switch {
-		case n+g.B.Width < g.N && rows > 0:
-			p.fetch = &g.B.Data[b+g.B.Step]
-		case len(after) > 0:
-			p.fetch = &after[0]
-		default:
-			p.fetch, p.fetchStep = p.zeros, 0
+		next := after
+		if n+g.B.Width < g.N && rows > 0 {
+			next = g.B.Data[b+g.B.Step:]
 		}
+		p.weights.set(next[:min(size, len(next))], g.M*rows, isa.TileRows(g.B.Width))
 		gemmPanel(isa, p)
 	}
+}
+
+// stream is memory that a kernel prefetches as it works. The addresses are only hints.
+type stream struct{ at, end, step uintptr }
+
+// set spreads the fetching of data over the reading of so many values of A.
+func (s *stream) set(data []float32, values, tileRows int) {
+	if len(data) == 0 || values == 0 {
+		s.at = s.end
+		return
+	}
+	s.at = uintptr(unsafe.Pointer(&data[0]))
+	s.end = s.at + uintptr(len(data)*floatSize)
+	s.step = uintptr(len(data) * cacheLine * tileRows / values) // a step for each line of a tile
 }
 
 // RunDepthwise is like Run, but each column has its own filter and K is unused:
@@ -198,8 +216,7 @@ type gemmArgs struct {
 	bStride, depth          int
 	rows, columns           int
 	taps, tapStep, firstTap int      // the last two count entries of a
-	fetch                   *float32 // memory to prefetch, fetchStep bytes at a time
-	fetchStep               int
+	weights, data stream
 	accumulate, clamp       int
 	lo, hi                  float32
 }

@@ -14,359 +14,358 @@ TEXT ·gemmPanelAVX2(SB), $240-8
 	MOVQ gemmArgs_depth+0(AX), CX
 	MOVQ CX, 232(SP)
 	ANDQ $-16, 232(SP)
-	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
-	MOVQ gemmArgs_rows+0(AX), DX
-	MOVQ DX, 8(SP)
+	MOVQ gemmArgs_rows+0(AX), CX
+	MOVQ CX, 8(SP)
 	CMPQ gemmArgs_columns+0(AX), $+16
 	JNE  end2
 
 	// Tiles of 6 rows by 16 columns.
 loop3:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
 	JNE   end5
-	MOVQ  $-1, SI
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
 	JLE   end6
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end6:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end7
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end7:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end8
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end8:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end9
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end9:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end10
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end10:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end11
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end11:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
 	JMP        end4
 
 end5:
 	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
 	JLE     end12
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end12:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end13
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end13:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end14
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end14:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end15
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end15:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end16
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end16:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end17
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end17:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
 
 end4:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
 	JEQ   end18
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
 	JNE   end20
-	MOVQ  $-1, SI
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
 	JLE   end21
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end21:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end22
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end22:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end23
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end23:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end24
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end24:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end25
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end25:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end26
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end26:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
 	JMP        end19
 
 end20:
 	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
 	JLE     end27
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end27:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end28
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end28:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end29
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end29:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end30
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end30:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end31
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end31:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end32
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end32:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
 
 end19:
 	NOP
@@ -375,38 +374,38 @@ end18:
 	NOP
 	CMPQ    gemmArgs_accumulate+0(AX), $+0
 	JEQ     end34
-	MOVQ    32(SP), DX
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	MOVQ    40(SP), DX
-	VMOVUPS (DX), Y2
-	VMOVUPS 32(DX), Y3
-	MOVQ    48(SP), DX
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	MOVQ    56(SP), DX
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	MOVQ    64(SP), DX
-	VMOVUPS (DX), Y8
-	VMOVUPS 32(DX), Y9
-	MOVQ    72(SP), DX
-	VMOVUPS (DX), Y10
-	VMOVUPS 32(DX), Y11
+	MOVQ    32(SP), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	MOVQ    40(SP), CX
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	MOVQ    48(SP), CX
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	MOVQ    56(SP), CX
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	MOVQ    64(SP), CX
+	VMOVUPS (CX), Y8
+	VMOVUPS 32(CX), Y9
+	MOVQ    72(SP), CX
+	VMOVUPS (CX), Y10
+	VMOVUPS 32(CX), Y11
 	JMP     end33
 
 end34:
 	NOP
-	MOVQ    gemmArgs_bias+0(AX), DX
-	CMPQ    DX, $+0
-	CMOVQEQ gemmArgs_zeros+0(AX), DX
-	VMOVUPS (DX), Y0
+	MOVQ    gemmArgs_bias+0(AX), CX
+	CMPQ    CX, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), CX
+	VMOVUPS (CX), Y0
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y4
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y8
 	VMOVAPS Y0, Y10
-	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(CX), Y1
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y7
@@ -415,355 +414,392 @@ end34:
 
 end33:
 	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
 loop35:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  16(SP), R11
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
+	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
 	JNE   end37
-	MOVQ  $-1, BX
+	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
 	JLE   end38
-	LEAQ  (R11), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ  (R10), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end38:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end39
+	LEAQ    1(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end39:
+	NOP
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end39
-	LEAQ    1(R11), SI
+	CMPQ    8(SP), $+2
+	JLE     end40
+	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end39:
+end40:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end40
-	LEAQ    2(R11), DI
+	CMPQ    8(SP), $+3
+	JLE     end41
+	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end40:
+end41:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end41
-	LEAQ    3(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end41:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
 	CMPQ    8(SP), $+4
 	JLE     end42
-	LEAQ    4(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ    4(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end42:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
 	JLE     end43
-	LEAQ    5(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	LEAQ    5(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end43:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
 	JMP     end36
 
 end37:
 	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
-	MOVQ    $-1, BX
+	IMUL3Q  $+4, R10, R10
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
+	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
 	JLE     end44
-	MOVLQSX (R11), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	MOVLQSX (R10), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end44:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end45
+	MOVLQSX 4(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end45:
+	NOP
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end45
-	MOVLQSX 4(R11), SI
+	CMPQ    8(SP), $+2
+	JLE     end46
+	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end45:
+end46:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end46
-	MOVLQSX 8(R11), DI
+	CMPQ    8(SP), $+3
+	JLE     end47
+	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end46:
+end47:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end47
-	MOVLQSX 12(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end47:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
 	CMPQ    8(SP), $+4
 	JLE     end48
-	MOVLQSX 16(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	MOVLQSX 16(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end48:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
 	JLE     end49
-	MOVLQSX 20(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVLQSX 20(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end49:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
 
 end36:
 	NOP
-	MOVQ   $+0, R11
-	MOVQ   gemmArgs_bStride+0(AX), R12
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
-	IMUL3Q $+6, R13, R13
-	CMPQ   R11, 232(SP)
-	JGE    end50
+	MOVQ $+0, R10
+	MOVQ gemmArgs_bStride+0(AX), R11
+	CMPQ R10, 232(SP)
+	JGE  end50
 
 loop51:
 	NOP
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (BX)(R11*1), Y14
+	MOVQ       R10, R12
+	ANDQ       $+63, R12
+	CMPQ       R12, $+0
+	JNE        end52
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
+	IMUL3Q     $+6, R12, R12
+	ADDQ       R10, R12
+	PREFETCHT0 (DX)(R12*1)
+	PREFETCHT0 (BX)(R12*1)
+	PREFETCHT0 (SI)(R12*1)
+	PREFETCHT0 (DI)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	PREFETCHT0 (R9)(R12*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
+	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
+	JCC        end53
+	MOVQ       R12, R13
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop54:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop54
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end53:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end55
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
+
+loop56:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop56
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end55:
+	NOP
+
+end52:
+	NOP
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (DX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (SI)(R11*1), Y14
+	VBROADCASTSS (BX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (DI)(R11*1), Y14
+	VBROADCASTSS (SI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (R8)(R11*1), Y14
+	VBROADCASTSS (DI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R9)(R11*1), Y14
+	VBROADCASTSS (R8)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R10)(R11*1), Y14
+	VBROADCASTSS (R9)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R13*1)
-	PREFETCHT1   (R9)(R13*1)
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS 4(BX)(R11*1), Y14
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS 4(DX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 4(SI)(R11*1), Y14
+	VBROADCASTSS 4(BX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 4(DI)(R11*1), Y14
+	VBROADCASTSS 4(SI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 4(R8)(R11*1), Y14
+	VBROADCASTSS 4(DI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 4(R9)(R11*1), Y14
+	VBROADCASTSS 4(R8)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 4(R10)(R11*1), Y14
+	VBROADCASTSS 4(R9)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, DX
-	PREFETCHT1   (SI)(R13*1)
-	PREFETCHT1   (R10)(R13*1)
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS 8(BX)(R11*1), Y14
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS 8(DX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 8(SI)(R11*1), Y14
+	VBROADCASTSS 8(BX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 8(DI)(R11*1), Y14
+	VBROADCASTSS 8(SI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 8(R8)(R11*1), Y14
+	VBROADCASTSS 8(DI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 8(R9)(R11*1), Y14
+	VBROADCASTSS 8(R8)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 8(R10)(R11*1), Y14
+	VBROADCASTSS 8(R9)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, DX
-	PREFETCHT1   (DI)(R13*1)
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS 12(BX)(R11*1), Y14
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS 12(DX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 12(SI)(R11*1), Y14
+	VBROADCASTSS 12(BX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 12(DI)(R11*1), Y14
+	VBROADCASTSS 12(SI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 12(R8)(R11*1), Y14
+	VBROADCASTSS 12(DI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 12(R9)(R11*1), Y14
+	VBROADCASTSS 12(R8)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 12(R10)(R11*1), Y14
+	VBROADCASTSS 12(R9)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, DX
-	PREFETCHT1   (R8)(R13*1)
-	ADDQ         $+16, R11
-	ADDQ         $+16, R13
-	CMPQ         R11, 232(SP)
+	ADDQ         R11, CX
+	ADDQ         $+16, R10
+	CMPQ         R10, 232(SP)
 	JLT          loop51
 
 end50:
 	NOP
-	CMPQ R11, gemmArgs_depth+0(AX)
-	JGE  end52
+	CMPQ R10, gemmArgs_depth+0(AX)
+	JGE  end57
 
-loop53:
+loop58:
 	NOP
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (BX)(R11*1), Y14
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (DX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (SI)(R11*1), Y14
+	VBROADCASTSS (BX)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (DI)(R11*1), Y14
+	VBROADCASTSS (SI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (R8)(R11*1), Y14
+	VBROADCASTSS (DI)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R9)(R11*1), Y14
+	VBROADCASTSS (R8)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R10)(R11*1), Y14
+	VBROADCASTSS (R9)(R10*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, DX
-	ADDQ         $+4, R11
-	CMPQ         R11, gemmArgs_depth+0(AX)
-	JLT          loop53
+	ADDQ         R11, CX
+	ADDQ         $+4, R10
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JLT          loop58
 
-end52:
+end57:
 	NOP
-	MOVQ    gemmArgs_tapStep+0(AX), BX
-	ADDQ    BX, 16(SP)
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
 	JGT     loop35
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end54
-	MOVQ    96(SP), DX
-	VMOVUPS (DX), Y12
+	JEQ     end59
+	MOVQ    96(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y1, Y1
-	MOVQ    104(SP), DX
-	VMOVUPS (DX), Y12
+	MOVQ    104(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y2, Y2
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y3, Y3
-	MOVQ    112(SP), DX
-	VMOVUPS (DX), Y12
+	MOVQ    112(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y4, Y4
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y5, Y5
-	MOVQ    120(SP), DX
-	VMOVUPS (DX), Y12
+	MOVQ    120(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y6, Y6
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y7, Y7
-	MOVQ    128(SP), DX
-	VMOVUPS (DX), Y12
+	MOVQ    128(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y8, Y8
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y9, Y9
-	MOVQ    136(SP), DX
-	VMOVUPS (DX), Y12
+	MOVQ    136(SP), CX
+	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y10, Y10
-	VMOVUPS 32(DX), Y12
+	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end54:
+end59:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end55
+	JEQ          end60
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -791,26 +827,26 @@ end54:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end55:
+end60:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Y0, (DX)
-	VMOVUPS Y1, 32(DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Y2, (DX)
-	VMOVUPS Y3, 32(DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Y4, (DX)
-	VMOVUPS Y5, 32(DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Y6, (DX)
-	VMOVUPS Y7, 32(DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Y8, (DX)
-	VMOVUPS Y9, 32(DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Y10, (DX)
-	VMOVUPS Y11, 32(DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
@@ -820,756 +856,793 @@ end55:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end57
-	MOVQ    gemmArgs_columns+0(AX), DX
-	SUBQ    $+8, DX
-	NEGQ    DX
-	LEAQ    tails<>+0(SB), BX
-	VMOVUPS 32(BX)(DX*4), Y0
+	JLE     end62
+	MOVQ    gemmArgs_columns+0(AX), CX
+	SUBQ    $+8, CX
+	NEGQ    CX
+	LEAQ    tails<>+0(SB), DX
+	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 6 rows by 16 columns.
-loop58:
+loop63:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end60
-	MOVQ  $-1, SI
+	JNE   end65
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end61
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end61:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end62
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end62:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end63
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end63:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end64
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end64:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end65
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end65:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end66
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	JLE   end66
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end66:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-	JMP        end59
-
-end60:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end67
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end67
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end67:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end68
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end68:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end69
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end69:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end70
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end70:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end71
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end71:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end72
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	JMP        end64
+
+end65:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end72
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-
-end59:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end73
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end75
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end76
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end76:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end77
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end77:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end78
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end78:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end79
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end79:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end80
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end80:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end81
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end81:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-	JMP        end74
-
-end75:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end82
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end82:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end83
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end83:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end84
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end84:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end85
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end85:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end86
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end86:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end87
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end87:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-
-end74:
-	NOP
+	JLE        end73
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
 	NOP
-	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end89
-	MOVQ       32(SP), DX
-	VMOVUPS    (DX), Y1
-	VMASKMOVPS 32(DX), Y0, Y2
-	MOVQ       40(SP), DX
-	VMOVUPS    (DX), Y3
-	VMASKMOVPS 32(DX), Y0, Y4
-	MOVQ       48(SP), DX
-	VMOVUPS    (DX), Y5
-	VMASKMOVPS 32(DX), Y0, Y6
-	MOVQ       56(SP), DX
-	VMOVUPS    (DX), Y7
-	VMASKMOVPS 32(DX), Y0, Y8
-	MOVQ       64(SP), DX
-	VMOVUPS    (DX), Y9
-	VMASKMOVPS 32(DX), Y0, Y10
-	MOVQ       72(SP), DX
-	VMOVUPS    (DX), Y11
-	VMASKMOVPS 32(DX), Y0, Y12
-	JMP        end88
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end74
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end74:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end75
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end76
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end77
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+
+end64:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end78
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end80
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end81
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end82
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end82:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end83
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end83:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end84
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end84:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end85
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end85:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end86
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end86:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	JMP        end79
+
+end80:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end87
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end87:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end88
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end88:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end89
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end89:
 	NOP
-	MOVQ       gemmArgs_bias+0(AX), DX
-	CMPQ       DX, $+0
-	CMOVQEQ    gemmArgs_zeros+0(AX), DX
-	VMOVUPS    (DX), Y1
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end90
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end90:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end91
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end92
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+
+end79:
+	NOP
+
+end78:
+	NOP
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JEQ        end94
+	MOVQ       32(SP), CX
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(CX), Y0, Y2
+	MOVQ       40(SP), CX
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(CX), Y0, Y4
+	MOVQ       48(SP), CX
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(CX), Y0, Y6
+	MOVQ       56(SP), CX
+	VMOVUPS    (CX), Y7
+	VMASKMOVPS 32(CX), Y0, Y8
+	MOVQ       64(SP), CX
+	VMOVUPS    (CX), Y9
+	VMASKMOVPS 32(CX), Y0, Y10
+	MOVQ       72(SP), CX
+	VMOVUPS    (CX), Y11
+	VMASKMOVPS 32(CX), Y0, Y12
+	JMP        end93
+
+end94:
+	NOP
+	MOVQ       gemmArgs_bias+0(AX), CX
+	CMPQ       CX, $+0
+	CMOVQEQ    gemmArgs_zeros+0(AX), CX
+	VMOVUPS    (CX), Y1
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y1, Y5
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y1, Y9
 	VMOVAPS    Y1, Y11
-	VMASKMOVPS 32(DX), Y0, Y2
+	VMASKMOVPS 32(CX), Y0, Y2
 	VMOVAPS    Y2, Y4
 	VMOVAPS    Y2, Y6
 	VMOVAPS    Y2, Y8
 	VMOVAPS    Y2, Y10
 	VMOVAPS    Y2, Y12
 
-end88:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop90:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  16(SP), R11
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end92
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end93
-	LEAQ  (R11), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
 end93:
 	NOP
-	LEAQ    (R10)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end94
-	LEAQ    1(R11), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
-end94:
+loop95:
 	NOP
-	LEAQ    (R10)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end95
-	LEAQ    2(R11), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end95:
-	NOP
-	LEAQ    (R10)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end96
-	LEAQ    3(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end96:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end97
-	LEAQ    4(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end97:
-	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+5
-	JLE     end98
-	LEAQ    5(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
+	MOVQ  16(SP), R10
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end97
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end98
+	LEAQ  (R10), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end98:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	JMP     end91
-
-end92:
-	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
 	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
+	CMPQ    8(SP), $+1
 	JLE     end99
-	MOVLQSX (R11), BX
+	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end99:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
+	CMPQ    8(SP), $+2
 	JLE     end100
-	MOVLQSX 4(R11), SI
+	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end100:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
+	CMPQ    8(SP), $+3
 	JLE     end101
-	MOVLQSX 8(R11), DI
+	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end101:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
+	CMPQ    8(SP), $+4
 	JLE     end102
-	MOVLQSX 12(R11), R8
+	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end102:
 	NOP
-	LEAQ    (R10)(R8*1), R9
+	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+5
 	JLE     end103
-	MOVLQSX 16(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ    5(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end103:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+5
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	JMP     end96
+
+end97:
+	NOP
+	IMUL3Q  $+4, R10, R10
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
 	JLE     end104
-	MOVLQSX 20(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVLQSX (R10), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end104:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-
-end91:
-	NOP
-	MOVQ   $+0, R11
-	MOVQ   gemmArgs_bStride+0(AX), R12
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
-	IMUL3Q $+6, R13, R13
-	CMPQ   R11, 232(SP)
-	JGE    end105
-
-loop106:
-	NOP
-	VMOVUPS      (DX), Y13
-	VMASKMOVPS   32(DX), Y0, Y14
-	VBROADCASTSS (BX)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (SI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS (DI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS (R8)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (R9)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS (R10)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R13*1)
-	PREFETCHT1   (R9)(R13*1)
-	VMOVUPS      (DX), Y13
-	VMASKMOVPS   32(DX), Y0, Y14
-	VBROADCASTSS 4(BX)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 4(SI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 4(DI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 4(R8)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 4(R9)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 4(R10)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R12, DX
-	PREFETCHT1   (SI)(R13*1)
-	PREFETCHT1   (R10)(R13*1)
-	VMOVUPS      (DX), Y13
-	VMASKMOVPS   32(DX), Y0, Y14
-	VBROADCASTSS 8(BX)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 8(SI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 8(DI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 8(R8)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 8(R9)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 8(R10)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R12, DX
-	PREFETCHT1   (DI)(R13*1)
-	VMOVUPS      (DX), Y13
-	VMASKMOVPS   32(DX), Y0, Y14
-	VBROADCASTSS 12(BX)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 12(SI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 12(DI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 12(R8)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 12(R9)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 12(R10)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R12, DX
-	PREFETCHT1   (R8)(R13*1)
-	ADDQ         $+16, R11
-	ADDQ         $+16, R13
-	CMPQ         R11, 232(SP)
-	JLT          loop106
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end105
+	MOVLQSX 4(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end105:
 	NOP
-	CMPQ R11, gemmArgs_depth+0(AX)
-	JGE  end107
+	LEAQ    (R9)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end106
+	MOVLQSX 8(R10), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop108:
+end106:
 	NOP
-	VMOVUPS      (DX), Y13
-	VMASKMOVPS   32(DX), Y0, Y14
-	VBROADCASTSS (BX)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y1
-	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (SI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y3
-	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS (DI)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y5
-	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS (R8)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y7
-	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (R9)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y9
-	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS (R10)(R11*1), Y15
-	VFMADD231PS  Y13, Y15, Y11
-	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R12, DX
-	ADDQ         $+4, R11
-	CMPQ         R11, gemmArgs_depth+0(AX)
-	JLT          loop108
+	LEAQ    (R9)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end107
+	MOVLQSX 12(R10), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end107:
 	NOP
-	MOVQ       gemmArgs_tapStep+0(AX), BX
-	ADDQ       BX, 16(SP)
-	SUBQ       $+1, 24(SP)
-	CMPQ       24(SP), $+0
-	JGT        loop90
-	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end109
-	MOVQ       96(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y1, Y1
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y2, Y2
-	MOVQ       104(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y3, Y3
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y4, Y4
-	MOVQ       112(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y5, Y5
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y6, Y6
-	MOVQ       120(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y7, Y7
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y8, Y8
-	MOVQ       128(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y9, Y9
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y10, Y10
-	MOVQ       136(SP), DX
-	VMOVUPS    (DX), Y13
-	VADDPS     Y13, Y11, Y11
-	VMASKMOVPS 32(DX), Y0, Y13
-	VADDPS     Y13, Y12, Y12
+	LEAQ    (R9)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end108
+	MOVLQSX 16(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end108:
+	NOP
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+5
+	JLE     end109
+	MOVLQSX 20(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end109:
 	NOP
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+
+end96:
+	NOP
+	MOVQ $+0, R10
+	MOVQ gemmArgs_bStride+0(AX), R11
+	CMPQ R10, 232(SP)
+	JGE  end110
+
+loop111:
+	NOP
+	MOVQ       R10, R12
+	ANDQ       $+63, R12
+	CMPQ       R12, $+0
+	JNE        end112
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
+	IMUL3Q     $+6, R12, R12
+	ADDQ       R10, R12
+	PREFETCHT0 (DX)(R12*1)
+	PREFETCHT0 (BX)(R12*1)
+	PREFETCHT0 (SI)(R12*1)
+	PREFETCHT0 (DI)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	PREFETCHT0 (R9)(R12*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
+	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
+	JCC        end113
+	MOVQ       R12, R13
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop114:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop114
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end113:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end115
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
+
+loop116:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop116
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end115:
+	NOP
+
+end112:
+	NOP
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	VBROADCASTSS (DX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (BX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (SI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (DI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (R8)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (R9)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	VBROADCASTSS 4(DX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(BX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 4(SI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 4(DI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 4(R8)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 4(R9)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	VBROADCASTSS 8(DX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 8(BX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 8(SI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 8(DI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 8(R8)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 8(R9)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	VBROADCASTSS 12(DX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 12(BX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 12(SI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS 12(DI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 12(R8)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 12(R9)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R11, CX
+	ADDQ         $+16, R10
+	CMPQ         R10, 232(SP)
+	JLT          loop111
+
+end110:
+	NOP
+	CMPQ R10, gemmArgs_depth+0(AX)
+	JGE  end117
+
+loop118:
+	NOP
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	VBROADCASTSS (DX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (BX)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (SI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (DI)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (R8)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (R9)(R10*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R11, CX
+	ADDQ         $+4, R10
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JLT          loop118
+
+end117:
+	NOP
+	MOVQ       gemmArgs_tapStep+0(AX), DX
+	ADDQ       DX, 16(SP)
+	SUBQ       $+1, 24(SP)
+	CMPQ       24(SP), $+0
+	JGT        loop95
+	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ        end119
+	MOVQ       96(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y1, Y1
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y2, Y2
+	MOVQ       104(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y3, Y3
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y4, Y4
+	MOVQ       112(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y5, Y5
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y6, Y6
+	MOVQ       120(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y7, Y7
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y8, Y8
+	MOVQ       128(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y9, Y9
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y10, Y10
+	MOVQ       136(SP), CX
+	VMOVUPS    (CX), Y13
+	VADDPS     Y13, Y11, Y11
+	VMASKMOVPS 32(CX), Y0, Y13
+	VADDPS     Y13, Y12, Y12
+
+end119:
+	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end110
+	JEQ          end120
 	VBROADCASTSS gemmArgs_lo+0(AX), Y13
 	VBROADCASTSS gemmArgs_hi+0(AX), Y14
 	VMAXPS       Y1, Y13, Y1
@@ -1597,522 +1670,522 @@ end109:
 	VMAXPS       Y12, Y13, Y12
 	VMINPS       Y12, Y14, Y12
 
-end110:
+end120:
 	NOP
-	MOVQ       32(SP), DX
-	VMOVUPS    Y1, (DX)
-	VMASKMOVPS Y2, Y0, 32(DX)
-	MOVQ       40(SP), DX
-	VMOVUPS    Y3, (DX)
-	VMASKMOVPS Y4, Y0, 32(DX)
-	MOVQ       48(SP), DX
-	VMOVUPS    Y5, (DX)
-	VMASKMOVPS Y6, Y0, 32(DX)
-	MOVQ       56(SP), DX
-	VMOVUPS    Y7, (DX)
-	VMASKMOVPS Y8, Y0, 32(DX)
-	MOVQ       64(SP), DX
-	VMOVUPS    Y9, (DX)
-	VMASKMOVPS Y10, Y0, 32(DX)
-	MOVQ       72(SP), DX
-	VMOVUPS    Y11, (DX)
-	VMASKMOVPS Y12, Y0, 32(DX)
+	MOVQ       32(SP), CX
+	VMOVUPS    Y1, (CX)
+	VMASKMOVPS Y2, Y0, 32(CX)
+	MOVQ       40(SP), CX
+	VMOVUPS    Y3, (CX)
+	VMASKMOVPS Y4, Y0, 32(CX)
+	MOVQ       48(SP), CX
+	VMOVUPS    Y5, (CX)
+	VMASKMOVPS Y6, Y0, 32(CX)
+	MOVQ       56(SP), CX
+	VMOVUPS    Y7, (CX)
+	VMASKMOVPS Y8, Y0, 32(CX)
+	MOVQ       64(SP), CX
+	VMOVUPS    Y9, (CX)
+	VMASKMOVPS Y10, Y0, 32(CX)
+	MOVQ       72(SP), CX
+	VMOVUPS    Y11, (CX)
+	VMASKMOVPS Y12, Y0, 32(CX)
 	ADDQ       $+6, (SP)
 	SUBQ       $+6, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop58
-	JMP        end56
+	JGT        loop63
+	JMP        end61
 
-end57:
+end62:
 	NOP
-	MOVQ    gemmArgs_columns+0(AX), DX
-	SUBQ    $+0, DX
-	NEGQ    DX
-	LEAQ    tails<>+0(SB), BX
-	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    gemmArgs_columns+0(AX), CX
+	SUBQ    $+0, CX
+	NEGQ    CX
+	LEAQ    tails<>+0(SB), DX
+	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop111:
+loop121:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end113
-	MOVQ  $-1, SI
+	JNE   end123
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end114
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end114:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end115
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end115:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end116
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end116:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end117
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end117:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end118
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end118:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end119
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end119:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end120
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end120:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end121
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end121:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	JMP        end112
-
-end113:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end122
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
-
-end122:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end123
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end123:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end124
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	JLE   end124
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end124:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end125
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end125:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end126
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end126:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end127
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end127:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end128
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end128:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end129
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end129:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-
-end112:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end130
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end132
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end133
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end133:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end134
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end134:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end135
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end135:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end136
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end136:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end137
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end137:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end138
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end138:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end139
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end139:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end140
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end140:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	JMP        end131
-
-end132:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end141
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end141:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end142
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end142:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end143
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end143:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end144
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end144:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end145
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end145:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end146
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end146:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end147
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end147:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end148
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end148:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-
-end131:
-	NOP
+	JLE        end130
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end130:
 	NOP
-	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end150
-	MOVQ       32(SP), DX
-	VMASKMOVPS (DX), Y0, Y1
-	MOVQ       40(SP), DX
-	VMASKMOVPS (DX), Y0, Y2
-	MOVQ       48(SP), DX
-	VMASKMOVPS (DX), Y0, Y3
-	MOVQ       56(SP), DX
-	VMASKMOVPS (DX), Y0, Y4
-	MOVQ       64(SP), DX
-	VMASKMOVPS (DX), Y0, Y5
-	MOVQ       72(SP), DX
-	VMASKMOVPS (DX), Y0, Y6
-	MOVQ       80(SP), DX
-	VMASKMOVPS (DX), Y0, Y7
-	MOVQ       88(SP), DX
-	VMASKMOVPS (DX), Y0, Y8
-	JMP        end149
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end131
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end131:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end122
+
+end123:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end132
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end132:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end133
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end133:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end134
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end134:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end135
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end135:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end136
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end136:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end137
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end137:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end138
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end138:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end139
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end139:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+
+end122:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end140
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end142
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end143
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end143:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end144
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end144:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end145
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end146
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end147
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end148
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end149
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end150
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end150:
 	NOP
-	MOVQ       gemmArgs_bias+0(AX), DX
-	CMPQ       DX, $+0
-	CMOVQEQ    gemmArgs_zeros+0(AX), DX
-	VMASKMOVPS (DX), Y0, Y1
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end141
+
+end142:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end151
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end151:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end152
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end152:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end153
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end153:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end154
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end155
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end155:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end156
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end156:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end157
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end157:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end158
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end158:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end141:
+	NOP
+
+end140:
+	NOP
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JEQ        end160
+	MOVQ       32(SP), CX
+	VMASKMOVPS (CX), Y0, Y1
+	MOVQ       40(SP), CX
+	VMASKMOVPS (CX), Y0, Y2
+	MOVQ       48(SP), CX
+	VMASKMOVPS (CX), Y0, Y3
+	MOVQ       56(SP), CX
+	VMASKMOVPS (CX), Y0, Y4
+	MOVQ       64(SP), CX
+	VMASKMOVPS (CX), Y0, Y5
+	MOVQ       72(SP), CX
+	VMASKMOVPS (CX), Y0, Y6
+	MOVQ       80(SP), CX
+	VMASKMOVPS (CX), Y0, Y7
+	MOVQ       88(SP), CX
+	VMASKMOVPS (CX), Y0, Y8
+	JMP        end159
+
+end160:
+	NOP
+	MOVQ       gemmArgs_bias+0(AX), CX
+	CMPQ       CX, $+0
+	CMOVQEQ    gemmArgs_zeros+0(AX), CX
+	VMASKMOVPS (CX), Y0, Y1
 	VMOVAPS    Y1, Y2
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y1, Y4
@@ -2121,378 +2194,375 @@ end150:
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y1, Y8
 
-end149:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop151:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
-	MOVQ  16(SP), R13
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end153
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end154
-	LEAQ  (R13), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
-end154:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end155
-	LEAQ    1(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end155:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end156
-	LEAQ    2(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end156:
-	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end157
-	LEAQ    3(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end157:
-	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end158
-	LEAQ    4(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end158:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end159
-	LEAQ    5(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
 end159:
 	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end160
-	LEAQ    6(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
-end160:
+loop161:
 	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end161
-	LEAQ    7(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end161:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	JMP     end152
-
-end153:
-	NOP
-	IMUL3Q  $+4, R13, R13
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end162
-	MOVLQSX (R13), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end162:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end163
-	MOVLQSX 4(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end163:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end164
-	MOVLQSX 8(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
+	MOVQ  16(SP), R12
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end163
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end164
+	LEAQ  (R12), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end164:
 	NOP
-	LEAQ    (R12)(DI*1), R8
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end165
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end166
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end166:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end167
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end167:
+	NOP
+	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end165
-	MOVLQSX 12(R13), R8
+	CMPQ    8(SP), $+4
+	JLE     end168
+	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end165:
+end168:
 	NOP
-	LEAQ    (R12)(R8*1), R9
+	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end166
-	MOVLQSX 16(R13), R9
+	CMPQ    8(SP), $+5
+	JLE     end169
+	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end166:
+end169:
 	NOP
-	LEAQ    (R12)(R9*1), R10
+	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end167
-	MOVLQSX 20(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end167:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
 	CMPQ    8(SP), $+6
-	JLE     end168
-	MOVLQSX 24(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end168:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end169
-	MOVLQSX 28(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end169:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-
-end152:
-	NOP
-	MOVQ   $+0, R13
-	MOVQ   gemmArgs_bStride+0(AX), R14
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
-	IMUL3Q $+8, R15, R15
-	CMPQ   R13, 232(SP)
-	JGE    end170
-
-loop171:
-	NOP
-	VMASKMOVPS   (DX), Y0, Y9
-	VBROADCASTSS (BX)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (SI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS (DI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (R8)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS (R9)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R10)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS (R11)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS (R12)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	VMASKMOVPS   (DX), Y0, Y9
-	VBROADCASTSS 4(BX)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 4(SI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 4(DI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 4(R8)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 4(R9)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 4(R10)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 4(R11)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 4(R12)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R14, DX
-	VMASKMOVPS   (DX), Y0, Y9
-	VBROADCASTSS 8(BX)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 8(SI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 8(DI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 8(R8)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 8(R9)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 8(R10)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 8(R11)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 8(R12)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R14, DX
-	VMASKMOVPS   (DX), Y0, Y9
-	VBROADCASTSS 12(BX)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 12(SI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS 12(DI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 12(R8)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS 12(R9)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 12(R10)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS 12(R11)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS 12(R12)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R14, DX
-	ADDQ         $+16, R13
-	ADDQ         $+16, R15
-	CMPQ         R13, 232(SP)
-	JLT          loop171
+	JLE     end170
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end170:
 	NOP
-	CMPQ R13, gemmArgs_depth+0(AX)
-	JGE  end172
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end171
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-loop173:
+end171:
 	NOP
-	VMASKMOVPS   (DX), Y0, Y9
-	VBROADCASTSS (BX)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (SI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS (DI)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (R8)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS (R9)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R10)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS (R11)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS (R12)(R13*1), Y10
-	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         R14, DX
-	ADDQ         $+4, R13
-	CMPQ         R13, gemmArgs_depth+0(AX)
-	JLT          loop173
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	JMP     end162
+
+end163:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end172
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end172:
 	NOP
-	MOVQ       gemmArgs_tapStep+0(AX), BX
-	ADDQ       BX, 16(SP)
-	SUBQ       $+1, 24(SP)
-	CMPQ       24(SP), $+0
-	JGT        loop151
-	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end174
-	MOVQ       96(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y1, Y1
-	MOVQ       104(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y2, Y2
-	MOVQ       112(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y3, Y3
-	MOVQ       120(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y4, Y4
-	MOVQ       128(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y5, Y5
-	MOVQ       136(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y6, Y6
-	MOVQ       144(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y7, Y7
-	MOVQ       152(SP), DX
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y8, Y8
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end173
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end173:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end174
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end174:
 	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end175
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end175:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end176
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end176:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end177
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end177:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end178
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end178:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end179
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end179:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+
+end162:
+	NOP
+	MOVQ $+0, R12
+	MOVQ gemmArgs_bStride+0(AX), R13
+	CMPQ R12, 232(SP)
+	JGE  end180
+
+loop181:
+	NOP
+	MOVQ         R12, R14
+	ANDQ         $+63, R14
+	VMASKMOVPS   (CX), Y0, Y9
+	VBROADCASTSS (DX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS (SI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS (R8)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R9)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS (R10)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS (R11)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R13, CX
+	VMASKMOVPS   (CX), Y0, Y9
+	VBROADCASTSS 4(DX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(BX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 4(SI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 4(DI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 4(R8)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(R9)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 4(R10)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 4(R11)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R13, CX
+	VMASKMOVPS   (CX), Y0, Y9
+	VBROADCASTSS 8(DX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 8(BX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 8(SI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(DI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 8(R8)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 8(R9)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 8(R10)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 8(R11)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R13, CX
+	VMASKMOVPS   (CX), Y0, Y9
+	VBROADCASTSS 12(DX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 12(BX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS 12(SI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 12(DI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS 12(R8)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(R9)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS 12(R10)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 12(R11)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R13, CX
+	ADDQ         $+16, R12
+	CMPQ         R12, 232(SP)
+	JLT          loop181
+
+end180:
+	NOP
+	CMPQ R12, gemmArgs_depth+0(AX)
+	JGE  end182
+
+loop183:
+	NOP
+	VMASKMOVPS   (CX), Y0, Y9
+	VBROADCASTSS (DX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VBROADCASTSS (SI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DI)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VBROADCASTSS (R8)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R9)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VBROADCASTSS (R10)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS (R11)(R12*1), Y10
+	VFMADD231PS  Y9, Y10, Y8
+	ADDQ         R13, CX
+	ADDQ         $+4, R12
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JLT          loop183
+
+end182:
+	NOP
+	MOVQ       gemmArgs_tapStep+0(AX), DX
+	ADDQ       DX, 16(SP)
+	SUBQ       $+1, 24(SP)
+	CMPQ       24(SP), $+0
+	JGT        loop161
+	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ        end184
+	MOVQ       96(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y1, Y1
+	MOVQ       104(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y2, Y2
+	MOVQ       112(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y3, Y3
+	MOVQ       120(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y4, Y4
+	MOVQ       128(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y5, Y5
+	MOVQ       136(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y6, Y6
+	MOVQ       144(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y7, Y7
+	MOVQ       152(SP), CX
+	VMASKMOVPS (CX), Y0, Y9
+	VADDPS     Y9, Y8, Y8
+
+end184:
+	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end175
+	JEQ          end185
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -2512,30 +2582,30 @@ end174:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end175:
+end185:
 	NOP
-	MOVQ       32(SP), DX
-	VMASKMOVPS Y1, Y0, (DX)
-	MOVQ       40(SP), DX
-	VMASKMOVPS Y2, Y0, (DX)
-	MOVQ       48(SP), DX
-	VMASKMOVPS Y3, Y0, (DX)
-	MOVQ       56(SP), DX
-	VMASKMOVPS Y4, Y0, (DX)
-	MOVQ       64(SP), DX
-	VMASKMOVPS Y5, Y0, (DX)
-	MOVQ       72(SP), DX
-	VMASKMOVPS Y6, Y0, (DX)
-	MOVQ       80(SP), DX
-	VMASKMOVPS Y7, Y0, (DX)
-	MOVQ       88(SP), DX
-	VMASKMOVPS Y8, Y0, (DX)
+	MOVQ       32(SP), CX
+	VMASKMOVPS Y1, Y0, (CX)
+	MOVQ       40(SP), CX
+	VMASKMOVPS Y2, Y0, (CX)
+	MOVQ       48(SP), CX
+	VMASKMOVPS Y3, Y0, (CX)
+	MOVQ       56(SP), CX
+	VMASKMOVPS Y4, Y0, (CX)
+	MOVQ       64(SP), CX
+	VMASKMOVPS Y5, Y0, (CX)
+	MOVQ       72(SP), CX
+	VMASKMOVPS Y6, Y0, (CX)
+	MOVQ       80(SP), CX
+	VMASKMOVPS Y7, Y0, (CX)
+	MOVQ       88(SP), CX
+	VMASKMOVPS Y8, Y0, (CX)
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop111
+	JGT        loop121
 
-end56:
+end61:
 	NOP
 
 end1:
@@ -2570,431 +2640,430 @@ TEXT ·gemmPanelAVX512(SB), $432-8
 	MOVQ gemmArgs_depth+0(AX), CX
 	MOVQ CX, 424(SP)
 	ANDQ $-16, 424(SP)
-	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
-	MOVQ gemmArgs_rows+0(AX), DX
-	MOVQ DX, 8(SP)
+	MOVQ gemmArgs_rows+0(AX), CX
+	MOVQ CX, 8(SP)
 	CMPQ gemmArgs_columns+0(AX), $+64
 	JNE  end2
 
 	// Tiles of 6 rows by 64 columns.
 loop3:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
 	JNE   end5
-	MOVQ  $-1, SI
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
 	JLE   end6
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end6:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end7
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end7:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end8
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end8:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end9
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end9:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end10
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end10:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end11
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end11:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
 	JMP        end4
 
 end5:
 	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
 	JLE     end12
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end12:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end13
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end13:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end14
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end14:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end15
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end15:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end16
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end16:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end17
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end17:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
 
 end4:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
 	JEQ   end18
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
 	JNE   end20
-	MOVQ  $-1, SI
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
 	JLE   end21
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end21:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end22
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end22:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end23
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end23:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end24
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end24:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end25
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end25:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end26
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end26:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
 	JMP        end19
 
 end20:
 	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
 	JLE     end27
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end27:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end28
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end28:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end29
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end29:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end30
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end30:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end31
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end31:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end32
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end32:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
 
 end19:
 	NOP
@@ -3003,62 +3072,62 @@ end18:
 	NOP
 	CMPQ    gemmArgs_accumulate+0(AX), $+0
 	JEQ     end34
-	MOVQ    32(SP), DX
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	MOVQ    40(SP), DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	MOVQ    48(SP), DX
-	VMOVUPS (DX), Z8
-	VMOVUPS 64(DX), Z9
-	VMOVUPS 128(DX), Z10
-	VMOVUPS 192(DX), Z11
-	MOVQ    56(SP), DX
-	VMOVUPS (DX), Z12
-	VMOVUPS 64(DX), Z13
-	VMOVUPS 128(DX), Z14
-	VMOVUPS 192(DX), Z15
-	MOVQ    64(SP), DX
-	VMOVUPS (DX), Z16
-	VMOVUPS 64(DX), Z17
-	VMOVUPS 128(DX), Z18
-	VMOVUPS 192(DX), Z19
-	MOVQ    72(SP), DX
-	VMOVUPS (DX), Z20
-	VMOVUPS 64(DX), Z21
-	VMOVUPS 128(DX), Z22
-	VMOVUPS 192(DX), Z23
+	MOVQ    32(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	MOVQ    40(SP), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	MOVQ    48(SP), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	MOVQ    56(SP), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	MOVQ    64(SP), CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
+	MOVQ    72(SP), CX
+	VMOVUPS (CX), Z20
+	VMOVUPS 64(CX), Z21
+	VMOVUPS 128(CX), Z22
+	VMOVUPS 192(CX), Z23
 	JMP     end33
 
 end34:
 	NOP
-	MOVQ    gemmArgs_bias+0(AX), DX
-	CMPQ    DX, $+0
-	CMOVQEQ gemmArgs_zeros+0(AX), DX
-	VMOVUPS (DX), Z0
+	MOVQ    gemmArgs_bias+0(AX), CX
+	CMPQ    CX, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), CX
+	VMOVUPS (CX), Z0
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z8
 	VMOVAPS Z0, Z12
 	VMOVAPS Z0, Z16
 	VMOVAPS Z0, Z20
-	VMOVUPS 64(DX), Z1
+	VMOVUPS 64(CX), Z1
 	VMOVAPS Z1, Z5
 	VMOVAPS Z1, Z9
 	VMOVAPS Z1, Z13
 	VMOVAPS Z1, Z17
 	VMOVAPS Z1, Z21
-	VMOVUPS 128(DX), Z2
+	VMOVUPS 128(CX), Z2
 	VMOVAPS Z2, Z6
 	VMOVAPS Z2, Z10
 	VMOVAPS Z2, Z14
 	VMOVAPS Z2, Z18
 	VMOVAPS Z2, Z22
-	VMOVUPS 192(DX), Z3
+	VMOVUPS 192(CX), Z3
 	VMOVAPS Z3, Z7
 	VMOVAPS Z3, Z11
 	VMOVAPS Z3, Z15
@@ -3067,455 +3136,486 @@ end34:
 
 end33:
 	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
 loop35:
 	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  16(SP), R11
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
+	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
 	JNE   end37
-	MOVQ  $-1, BX
+	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
 	JLE   end38
-	LEAQ  (R11), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
+	LEAQ  (R10), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end38:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end39
+	LEAQ    1(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end39:
+	NOP
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end39
-	LEAQ    1(R11), SI
+	CMPQ    8(SP), $+2
+	JLE     end40
+	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end39:
+end40:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end40
-	LEAQ    2(R11), DI
+	CMPQ    8(SP), $+3
+	JLE     end41
+	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end40:
+end41:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end41
-	LEAQ    3(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end41:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
 	CMPQ    8(SP), $+4
 	JLE     end42
-	LEAQ    4(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ    4(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end42:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
 	JLE     end43
-	LEAQ    5(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	LEAQ    5(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end43:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
 	JMP     end36
 
 end37:
 	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
-	MOVQ    $-1, BX
+	IMUL3Q  $+4, R10, R10
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
+	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
 	JLE     end44
-	MOVLQSX (R11), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+	MOVLQSX (R10), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end44:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end45
+	MOVLQSX 4(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end45:
+	NOP
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end45
-	MOVLQSX 4(R11), SI
+	CMPQ    8(SP), $+2
+	JLE     end46
+	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end45:
+end46:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end46
-	MOVLQSX 8(R11), DI
+	CMPQ    8(SP), $+3
+	JLE     end47
+	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end46:
+end47:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end47
-	MOVLQSX 12(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end47:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
 	CMPQ    8(SP), $+4
 	JLE     end48
-	MOVLQSX 16(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	MOVLQSX 16(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end48:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
 	JLE     end49
-	MOVLQSX 20(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVLQSX 20(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end49:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
 
 end36:
 	NOP
-	MOVQ   $+0, R11
-	MOVQ   gemmArgs_bStride+0(AX), R12
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
-	IMUL3Q $+6, R13, R13
-	CMPQ   R11, 424(SP)
-	JGE    end50
+	MOVQ $+0, R10
+	MOVQ gemmArgs_bStride+0(AX), R11
+	CMPQ R10, 424(SP)
+	JGE  end50
 
 loop51:
 	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS      192(DX), Z27
-	VBROADCASTSS (BX)(R11*1), Z28
+	MOVQ       R10, R12
+	ANDQ       $+63, R12
+	CMPQ       R12, $+0
+	JNE        end52
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
+	IMUL3Q     $+6, R12, R12
+	ADDQ       R10, R12
+	PREFETCHT0 (DX)(R12*1)
+	PREFETCHT0 (BX)(R12*1)
+	PREFETCHT0 (SI)(R12*1)
+	PREFETCHT0 (DI)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	PREFETCHT0 (R9)(R12*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
+	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
+	JCC        end53
+	MOVQ       R12, R13
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop54:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop54
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end53:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end55
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
+
+loop56:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop56
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end55:
+	NOP
+
+end52:
+	NOP
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (SI)(R11*1), Z28
+	VBROADCASTSS (BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (DI)(R11*1), Z28
+	VBROADCASTSS (SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (R8)(R11*1), Z28
+	VBROADCASTSS (DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R9)(R11*1), Z28
+	VBROADCASTSS (R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R10)(R11*1), Z28
+	VBROADCASTSS (R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R13*1)
-	PREFETCHT1   (R9)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS      192(DX), Z27
-	VBROADCASTSS 4(BX)(R11*1), Z28
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS 4(DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 4(SI)(R11*1), Z28
+	VBROADCASTSS 4(BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 4(DI)(R11*1), Z28
+	VBROADCASTSS 4(SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 4(R8)(R11*1), Z28
+	VBROADCASTSS 4(DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 4(R9)(R11*1), Z28
+	VBROADCASTSS 4(R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 4(R10)(R11*1), Z28
+	VBROADCASTSS 4(R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (SI)(R13*1)
-	PREFETCHT1   (R10)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS      192(DX), Z27
-	VBROADCASTSS 8(BX)(R11*1), Z28
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS 8(DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 8(SI)(R11*1), Z28
+	VBROADCASTSS 8(BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 8(DI)(R11*1), Z28
+	VBROADCASTSS 8(SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 8(R8)(R11*1), Z28
+	VBROADCASTSS 8(DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 8(R9)(R11*1), Z28
+	VBROADCASTSS 8(R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 8(R10)(R11*1), Z28
+	VBROADCASTSS 8(R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (DI)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS      192(DX), Z27
-	VBROADCASTSS 12(BX)(R11*1), Z28
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS 12(DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 12(SI)(R11*1), Z28
+	VBROADCASTSS 12(BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 12(DI)(R11*1), Z28
+	VBROADCASTSS 12(SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 12(R8)(R11*1), Z28
+	VBROADCASTSS 12(DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 12(R9)(R11*1), Z28
+	VBROADCASTSS 12(R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 12(R10)(R11*1), Z28
+	VBROADCASTSS 12(R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (R8)(R13*1)
-	ADDQ         $+16, R11
-	ADDQ         $+16, R13
-	CMPQ         R11, 424(SP)
+	ADDQ         R11, CX
+	ADDQ         $+16, R10
+	CMPQ         R10, 424(SP)
 	JLT          loop51
 
 end50:
 	NOP
-	CMPQ R11, gemmArgs_depth+0(AX)
-	JGE  end52
+	CMPQ R10, gemmArgs_depth+0(AX)
+	JGE  end57
 
-loop53:
+loop58:
 	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS      192(DX), Z27
-	VBROADCASTSS (BX)(R11*1), Z28
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (SI)(R11*1), Z28
+	VBROADCASTSS (BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (DI)(R11*1), Z28
+	VBROADCASTSS (SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (R8)(R11*1), Z28
+	VBROADCASTSS (DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R9)(R11*1), Z28
+	VBROADCASTSS (R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R10)(R11*1), Z28
+	VBROADCASTSS (R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	ADDQ         $+4, R11
-	CMPQ         R11, gemmArgs_depth+0(AX)
-	JLT          loop53
+	ADDQ         R11, CX
+	ADDQ         $+4, R10
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JLT          loop58
 
-end52:
+end57:
 	NOP
-	MOVQ    gemmArgs_tapStep+0(AX), BX
-	ADDQ    BX, 16(SP)
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
 	JGT     loop35
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end54
-	MOVQ    96(SP), DX
-	VMOVUPS (DX), Z24
+	JEQ     end59
+	MOVQ    96(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z1, Z1
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z2, Z2
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z3, Z3
-	MOVQ    104(SP), DX
-	VMOVUPS (DX), Z24
+	MOVQ    104(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z4, Z4
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z5, Z5
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z6, Z6
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z7, Z7
-	MOVQ    112(SP), DX
-	VMOVUPS (DX), Z24
+	MOVQ    112(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z8, Z8
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z9, Z9
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z10, Z10
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z11, Z11
-	MOVQ    120(SP), DX
-	VMOVUPS (DX), Z24
+	MOVQ    120(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z12, Z12
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z13, Z13
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z14, Z14
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z15, Z15
-	MOVQ    128(SP), DX
-	VMOVUPS (DX), Z24
+	MOVQ    128(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z16, Z16
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z17, Z17
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z18, Z18
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z19, Z19
-	MOVQ    136(SP), DX
-	VMOVUPS (DX), Z24
+	MOVQ    136(SP), CX
+	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z20, Z20
-	VMOVUPS 64(DX), Z24
+	VMOVUPS 64(CX), Z24
 	VADDPS  Z24, Z21, Z21
-	VMOVUPS 128(DX), Z24
+	VMOVUPS 128(CX), Z24
 	VADDPS  Z24, Z22, Z22
-	VMOVUPS 192(DX), Z24
+	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end54:
+end59:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end55
+	JEQ          end60
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -3567,38 +3667,38 @@ end54:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end55:
+end60:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
-	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
-	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Z16, (DX)
-	VMOVUPS Z17, 64(DX)
-	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, 192(DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Z20, (DX)
-	VMOVUPS Z21, 64(DX)
-	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, 192(DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
@@ -3608,952 +3708,983 @@ end55:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end57
-	MOVQ  gemmArgs_columns+0(AX), DX
-	SUBQ  $+48, DX
-	MOVQ  $-1, BX
-	BZHIQ DX, BX, BX
-	KMOVW BX, K1
+	JLE   end62
+	MOVQ  gemmArgs_columns+0(AX), CX
+	SUBQ  $+48, CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop58:
+loop63:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end60
-	MOVQ  $-1, SI
+	JNE   end65
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end61
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end61:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end62
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end62:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end63
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end63:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end64
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end64:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end65
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end65:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end66
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	JLE   end66
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end66:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
-	JMP        end59
-
-end60:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end67
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end67
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end67:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end68
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end68:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end69
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end69:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end70
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end70:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end71
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end71:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end72
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end64
+
+end65:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end72
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 72(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
-
-end59:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end73
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end75
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end76
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end76:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end77
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end77:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end78
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end78:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end79
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end79:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end80
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end80:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end81
-	LEAQ       5(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end81:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
-	JMP        end74
-
-end75:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end82
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end82:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end83
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end83:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end84
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end84:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end85
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end85:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end86
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end86:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	PREFETCHT0 192(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end87
-	MOVLQSX    20(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end87:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 136(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	PREFETCHT0 192(DX)
-
-end74:
-	NOP
+	JLE        end73
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
 	NOP
-	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end89
-	MOVQ      32(SP), DX
-	VMOVUPS   (DX), Z0
-	VMOVUPS   64(DX), Z1
-	VMOVUPS   128(DX), Z2
-	VMOVUPS.Z 192(DX), K1, Z3
-	MOVQ      40(SP), DX
-	VMOVUPS   (DX), Z4
-	VMOVUPS   64(DX), Z5
-	VMOVUPS   128(DX), Z6
-	VMOVUPS.Z 192(DX), K1, Z7
-	MOVQ      48(SP), DX
-	VMOVUPS   (DX), Z8
-	VMOVUPS   64(DX), Z9
-	VMOVUPS   128(DX), Z10
-	VMOVUPS.Z 192(DX), K1, Z11
-	MOVQ      56(SP), DX
-	VMOVUPS   (DX), Z12
-	VMOVUPS   64(DX), Z13
-	VMOVUPS   128(DX), Z14
-	VMOVUPS.Z 192(DX), K1, Z15
-	MOVQ      64(SP), DX
-	VMOVUPS   (DX), Z16
-	VMOVUPS   64(DX), Z17
-	VMOVUPS   128(DX), Z18
-	VMOVUPS.Z 192(DX), K1, Z19
-	MOVQ      72(SP), DX
-	VMOVUPS   (DX), Z20
-	VMOVUPS   64(DX), Z21
-	VMOVUPS   128(DX), Z22
-	VMOVUPS.Z 192(DX), K1, Z23
-	JMP       end88
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end74
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end74:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end75
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end76
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end77
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+
+end64:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end78
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end80
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end81
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end82
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end82:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end83
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end83:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end84
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end84:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end85
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end85:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end86
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end86:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end79
+
+end80:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end87
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end87:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end88
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end88:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end89
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end89:
 	NOP
-	MOVQ      gemmArgs_bias+0(AX), DX
-	CMPQ      DX, $+0
-	CMOVQEQ   gemmArgs_zeros+0(AX), DX
-	VMOVUPS   (DX), Z0
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end90
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end90:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end91
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end92
+	MOVLQSX    20(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+
+end79:
+	NOP
+
+end78:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end94
+	MOVQ      32(SP), CX
+	VMOVUPS   (CX), Z0
+	VMOVUPS   64(CX), Z1
+	VMOVUPS   128(CX), Z2
+	VMOVUPS.Z 192(CX), K1, Z3
+	MOVQ      40(SP), CX
+	VMOVUPS   (CX), Z4
+	VMOVUPS   64(CX), Z5
+	VMOVUPS   128(CX), Z6
+	VMOVUPS.Z 192(CX), K1, Z7
+	MOVQ      48(SP), CX
+	VMOVUPS   (CX), Z8
+	VMOVUPS   64(CX), Z9
+	VMOVUPS   128(CX), Z10
+	VMOVUPS.Z 192(CX), K1, Z11
+	MOVQ      56(SP), CX
+	VMOVUPS   (CX), Z12
+	VMOVUPS   64(CX), Z13
+	VMOVUPS   128(CX), Z14
+	VMOVUPS.Z 192(CX), K1, Z15
+	MOVQ      64(SP), CX
+	VMOVUPS   (CX), Z16
+	VMOVUPS   64(CX), Z17
+	VMOVUPS   128(CX), Z18
+	VMOVUPS.Z 192(CX), K1, Z19
+	MOVQ      72(SP), CX
+	VMOVUPS   (CX), Z20
+	VMOVUPS   64(CX), Z21
+	VMOVUPS   128(CX), Z22
+	VMOVUPS.Z 192(CX), K1, Z23
+	JMP       end93
+
+end94:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), CX
+	CMPQ      CX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), CX
+	VMOVUPS   (CX), Z0
 	VMOVAPS   Z0, Z4
 	VMOVAPS   Z0, Z8
 	VMOVAPS   Z0, Z12
 	VMOVAPS   Z0, Z16
 	VMOVAPS   Z0, Z20
-	VMOVUPS   64(DX), Z1
+	VMOVUPS   64(CX), Z1
 	VMOVAPS   Z1, Z5
 	VMOVAPS   Z1, Z9
 	VMOVAPS   Z1, Z13
 	VMOVAPS   Z1, Z17
 	VMOVAPS   Z1, Z21
-	VMOVUPS   128(DX), Z2
+	VMOVUPS   128(CX), Z2
 	VMOVAPS   Z2, Z6
 	VMOVAPS   Z2, Z10
 	VMOVAPS   Z2, Z14
 	VMOVAPS   Z2, Z18
 	VMOVAPS   Z2, Z22
-	VMOVUPS.Z 192(DX), K1, Z3
+	VMOVUPS.Z 192(CX), K1, Z3
 	VMOVAPS   Z3, Z7
 	VMOVAPS   Z3, Z11
 	VMOVAPS   Z3, Z15
 	VMOVAPS   Z3, Z19
 	VMOVAPS   Z3, Z23
 
-end88:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop90:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  16(SP), R11
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end92
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end93
-	LEAQ  (R11), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
 end93:
 	NOP
-	LEAQ    (R10)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end94
-	LEAQ    1(R11), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
-end94:
+loop95:
 	NOP
-	LEAQ    (R10)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end95
-	LEAQ    2(R11), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end95:
-	NOP
-	LEAQ    (R10)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end96
-	LEAQ    3(R11), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end96:
-	NOP
-	LEAQ    (R10)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end97
-	LEAQ    4(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end97:
-	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+5
-	JLE     end98
-	LEAQ    5(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
+	MOVQ  16(SP), R10
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end97
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end98
+	LEAQ  (R10), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end98:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	JMP     end91
-
-end92:
-	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
 	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
+	CMPQ    8(SP), $+1
 	JLE     end99
-	MOVLQSX (R11), BX
+	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end99:
 	NOP
-	LEAQ    (R10)(BX*1), SI
+	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
+	CMPQ    8(SP), $+2
 	JLE     end100
-	MOVLQSX 4(R11), SI
+	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end100:
 	NOP
-	LEAQ    (R10)(SI*1), DI
+	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
+	CMPQ    8(SP), $+3
 	JLE     end101
-	MOVLQSX 8(R11), DI
+	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end101:
 	NOP
-	LEAQ    (R10)(DI*1), R8
+	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
+	CMPQ    8(SP), $+4
 	JLE     end102
-	MOVLQSX 12(R11), R8
+	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end102:
 	NOP
-	LEAQ    (R10)(R8*1), R9
+	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+5
 	JLE     end103
-	MOVLQSX 16(R11), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+	LEAQ    5(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
 end103:
 	NOP
-	LEAQ    (R10)(R9*1), R12
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	MOVQ    R12, R9
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+5
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	JMP     end96
+
+end97:
+	NOP
+	IMUL3Q  $+4, R10, R10
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
 	JLE     end104
-	MOVLQSX 20(R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
+	MOVLQSX (R10), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end104:
 	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-
-end91:
-	NOP
-	MOVQ   $+0, R11
-	MOVQ   gemmArgs_bStride+0(AX), R12
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R13
-	IMUL3Q $+6, R13, R13
-	CMPQ   R11, 424(SP)
-	JGE    end105
-
-loop106:
-	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS.Z    192(DX), K1, Z27
-	VBROADCASTSS (BX)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (SI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (DI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (R8)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R9)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R10)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R13*1)
-	PREFETCHT1   (R9)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS.Z    192(DX), K1, Z27
-	VBROADCASTSS 4(BX)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 4(SI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 4(DI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 4(R8)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 4(R9)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 4(R10)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (SI)(R13*1)
-	PREFETCHT1   (R10)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS.Z    192(DX), K1, Z27
-	VBROADCASTSS 8(BX)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 8(SI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 8(DI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 8(R8)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 8(R9)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 8(R10)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (DI)(R13*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS.Z    192(DX), K1, Z27
-	VBROADCASTSS 12(BX)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS 12(SI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS 12(DI)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS 12(R8)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS 12(R9)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS 12(R10)(R11*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (R8)(R13*1)
-	ADDQ         $+16, R11
-	ADDQ         $+16, R13
-	CMPQ         R11, 424(SP)
-	JLT          loop106
+	LEAQ    (R9)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end105
+	MOVLQSX 4(R10), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end105:
 	NOP
-	CMPQ R11, gemmArgs_depth+0(AX)
-	JGE  end107
+	LEAQ    (R9)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end106
+	MOVLQSX 8(R10), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop108:
+end106:
 	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS      128(DX), Z26
-	VMOVUPS.Z    192(DX), K1, Z27
-	VBROADCASTSS (BX)(R11*1), Z28
+	LEAQ    (R9)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end107
+	MOVLQSX 12(R10), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end107:
+	NOP
+	LEAQ    (R9)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end108
+	MOVLQSX 16(R10), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end108:
+	NOP
+	LEAQ    (R9)(R8*1), R11
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	MOVQ    R11, R8
+	MOVQ    $-1, R11
+	CMPQ    8(SP), $+5
+	JLE     end109
+	MOVLQSX 20(R10), R10
+	MOVQ    R10, R11
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+
+end109:
+	NOP
+	LEAQ    (R9)(R11*1), R9
+	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+
+end96:
+	NOP
+	MOVQ $+0, R10
+	MOVQ gemmArgs_bStride+0(AX), R11
+	CMPQ R10, 424(SP)
+	JGE  end110
+
+loop111:
+	NOP
+	MOVQ       R10, R12
+	ANDQ       $+63, R12
+	CMPQ       R12, $+0
+	JNE        end112
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
+	IMUL3Q     $+6, R12, R12
+	ADDQ       R10, R12
+	PREFETCHT0 (DX)(R12*1)
+	PREFETCHT0 (BX)(R12*1)
+	PREFETCHT0 (SI)(R12*1)
+	PREFETCHT0 (DI)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	PREFETCHT0 (R9)(R12*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
+	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
+	JCC        end113
+	MOVQ       R12, R13
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop114:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop114
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end113:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end115
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
+
+loop116:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop116
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end115:
+	NOP
+
+end112:
+	NOP
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	VBROADCASTSS (DX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (SI)(R11*1), Z28
+	VBROADCASTSS (BX)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (DI)(R11*1), Z28
+	VBROADCASTSS (SI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (R8)(R11*1), Z28
+	VBROADCASTSS (DI)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R9)(R11*1), Z28
+	VBROADCASTSS (R8)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R10)(R11*1), Z28
+	VBROADCASTSS (R9)(R10*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R12, DX
-	ADDQ         $+4, R11
-	CMPQ         R11, gemmArgs_depth+0(AX)
-	JLT          loop108
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	VBROADCASTSS 4(DX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(BX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 4(SI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 4(DI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 4(R8)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 4(R9)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	VBROADCASTSS 8(DX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 8(BX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(SI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 8(DI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 8(R8)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 8(R9)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R11, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	VBROADCASTSS 12(DX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 12(BX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 12(SI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(DI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 12(R8)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 12(R9)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R11, CX
+	ADDQ         $+16, R10
+	CMPQ         R10, 424(SP)
+	JLT          loop111
 
-end107:
+end110:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), BX
-	ADDQ      BX, 16(SP)
+	CMPQ R10, gemmArgs_depth+0(AX)
+	JGE  end117
+
+loop118:
+	NOP
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	VBROADCASTSS (DX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (SI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R8)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R9)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R11, CX
+	ADDQ         $+4, R10
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JLT          loop118
+
+end117:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), DX
+	ADDQ      DX, 16(SP)
 	SUBQ      $+1, 24(SP)
 	CMPQ      24(SP), $+0
-	JGT       loop90
+	JGT       loop95
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end109
-	MOVQ      96(SP), DX
-	VMOVUPS   (DX), Z24
+	JEQ       end119
+	MOVQ      96(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z1, Z1
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z2, Z2
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z3, Z3
-	MOVQ      104(SP), DX
-	VMOVUPS   (DX), Z24
+	MOVQ      104(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z4, Z4
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z5, Z5
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z6, Z6
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z7, Z7
-	MOVQ      112(SP), DX
-	VMOVUPS   (DX), Z24
+	MOVQ      112(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z8, Z8
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z9, Z9
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z10, Z10
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z11, Z11
-	MOVQ      120(SP), DX
-	VMOVUPS   (DX), Z24
+	MOVQ      120(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z12, Z12
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z13, Z13
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z14, Z14
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z15, Z15
-	MOVQ      128(SP), DX
-	VMOVUPS   (DX), Z24
+	MOVQ      128(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z16, Z16
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z17, Z17
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z18, Z18
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z19, Z19
-	MOVQ      136(SP), DX
-	VMOVUPS   (DX), Z24
+	MOVQ      136(SP), CX
+	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z20, Z20
-	VMOVUPS   64(DX), Z24
+	VMOVUPS   64(CX), Z24
 	VADDPS    Z24, Z21, Z21
-	VMOVUPS   128(DX), Z24
+	VMOVUPS   128(CX), Z24
 	VADDPS    Z24, Z22, Z22
-	VMOVUPS.Z 192(DX), K1, Z24
+	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end109:
+end119:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end110
+	JEQ          end120
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -4605,616 +4736,616 @@ end109:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end110:
+end120:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, K1, 192(DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
-	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, K1, 192(DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
-	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, K1, 192(DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, K1, 192(DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Z16, (DX)
-	VMOVUPS Z17, 64(DX)
-	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, K1, 192(DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Z20, (DX)
-	VMOVUPS Z21, 64(DX)
-	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, K1, 192(DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, K1, 192(CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, K1, 192(CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, K1, 192(CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, K1, 192(CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, K1, 192(CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, K1, 192(CX)
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop58
-	JMP     end56
+	JGT     loop63
+	JMP     end61
 
-end57:
+end62:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end112
-	MOVQ  gemmArgs_columns+0(AX), DX
-	SUBQ  $+32, DX
-	MOVQ  $-1, BX
-	BZHIQ DX, BX, BX
-	KMOVW BX, K1
+	JLE   end122
+	MOVQ  gemmArgs_columns+0(AX), CX
+	SUBQ  $+32, CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop113:
+loop123:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end115
-	MOVQ  $-1, SI
+	JNE   end125
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end116
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end116:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end117
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end117:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end118
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end118:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end119
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end119:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end120
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end120:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end121
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end121:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end122
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end122:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end123
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end123:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	JMP        end114
-
-end115:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end124
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
-
-end124:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end125
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end125:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end126
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	JLE   end126
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end126:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end127
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end127:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end128
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end128:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end129
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end129:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end130
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end130:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end131
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end131:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-
-end114:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end132
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end134
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end135
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end135:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end136
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end136:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end137
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end137:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end138
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end138:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end139
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end139:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end140
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end140:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end141
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end141:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end142
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end142:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-	JMP        end133
-
-end134:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end143
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end143:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end144
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end144:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end145
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end145:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end146
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end146:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end147
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end147:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end148
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end148:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end149
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end149:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	PREFETCHT0 128(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end150
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end150:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	PREFETCHT0 128(DX)
-
-end133:
-	NOP
+	JLE        end132
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end132:
 	NOP
-	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end152
-	MOVQ      32(SP), DX
-	VMOVUPS   (DX), Z0
-	VMOVUPS   64(DX), Z1
-	VMOVUPS.Z 128(DX), K1, Z2
-	MOVQ      40(SP), DX
-	VMOVUPS   (DX), Z3
-	VMOVUPS   64(DX), Z4
-	VMOVUPS.Z 128(DX), K1, Z5
-	MOVQ      48(SP), DX
-	VMOVUPS   (DX), Z6
-	VMOVUPS   64(DX), Z7
-	VMOVUPS.Z 128(DX), K1, Z8
-	MOVQ      56(SP), DX
-	VMOVUPS   (DX), Z9
-	VMOVUPS   64(DX), Z10
-	VMOVUPS.Z 128(DX), K1, Z11
-	MOVQ      64(SP), DX
-	VMOVUPS   (DX), Z12
-	VMOVUPS   64(DX), Z13
-	VMOVUPS.Z 128(DX), K1, Z14
-	MOVQ      72(SP), DX
-	VMOVUPS   (DX), Z15
-	VMOVUPS   64(DX), Z16
-	VMOVUPS.Z 128(DX), K1, Z17
-	MOVQ      80(SP), DX
-	VMOVUPS   (DX), Z18
-	VMOVUPS   64(DX), Z19
-	VMOVUPS.Z 128(DX), K1, Z20
-	MOVQ      88(SP), DX
-	VMOVUPS   (DX), Z21
-	VMOVUPS   64(DX), Z22
-	VMOVUPS.Z 128(DX), K1, Z23
-	JMP       end151
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end133
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end133:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end124
+
+end125:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end134
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end134:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end135
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end135:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end136
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end136:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end137
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end137:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end138
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end138:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end139
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end139:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end140
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end140:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end141
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end141:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+
+end124:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end142
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end144
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end145
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end146
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end147
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end148
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end149
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end150
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end151
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end151:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end152
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end152:
 	NOP
-	MOVQ      gemmArgs_bias+0(AX), DX
-	CMPQ      DX, $+0
-	CMOVQEQ   gemmArgs_zeros+0(AX), DX
-	VMOVUPS   (DX), Z0
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end143
+
+end144:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end153
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end153:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end154
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end155
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end155:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end156
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end156:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end157
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end157:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end158
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end158:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end159
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end159:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end160
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end160:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+
+end143:
+	NOP
+
+end142:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end162
+	MOVQ      32(SP), CX
+	VMOVUPS   (CX), Z0
+	VMOVUPS   64(CX), Z1
+	VMOVUPS.Z 128(CX), K1, Z2
+	MOVQ      40(SP), CX
+	VMOVUPS   (CX), Z3
+	VMOVUPS   64(CX), Z4
+	VMOVUPS.Z 128(CX), K1, Z5
+	MOVQ      48(SP), CX
+	VMOVUPS   (CX), Z6
+	VMOVUPS   64(CX), Z7
+	VMOVUPS.Z 128(CX), K1, Z8
+	MOVQ      56(SP), CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VMOVUPS.Z 128(CX), K1, Z11
+	MOVQ      64(SP), CX
+	VMOVUPS   (CX), Z12
+	VMOVUPS   64(CX), Z13
+	VMOVUPS.Z 128(CX), K1, Z14
+	MOVQ      72(SP), CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VMOVUPS.Z 128(CX), K1, Z17
+	MOVQ      80(SP), CX
+	VMOVUPS   (CX), Z18
+	VMOVUPS   64(CX), Z19
+	VMOVUPS.Z 128(CX), K1, Z20
+	MOVQ      88(SP), CX
+	VMOVUPS   (CX), Z21
+	VMOVUPS   64(CX), Z22
+	VMOVUPS.Z 128(CX), K1, Z23
+	JMP       end161
+
+end162:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), CX
+	CMPQ      CX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), CX
+	VMOVUPS   (CX), Z0
 	VMOVAPS   Z0, Z3
 	VMOVAPS   Z0, Z6
 	VMOVAPS   Z0, Z9
@@ -5222,7 +5353,7 @@ end152:
 	VMOVAPS   Z0, Z15
 	VMOVAPS   Z0, Z18
 	VMOVAPS   Z0, Z21
-	VMOVUPS   64(DX), Z1
+	VMOVUPS   64(CX), Z1
 	VMOVAPS   Z1, Z4
 	VMOVAPS   Z1, Z7
 	VMOVAPS   Z1, Z10
@@ -5230,7 +5361,7 @@ end152:
 	VMOVAPS   Z1, Z16
 	VMOVAPS   Z1, Z19
 	VMOVAPS   Z1, Z22
-	VMOVUPS.Z 128(DX), K1, Z2
+	VMOVUPS.Z 128(CX), K1, Z2
 	VMOVAPS   Z2, Z5
 	VMOVAPS   Z2, Z8
 	VMOVAPS   Z2, Z11
@@ -5239,512 +5370,545 @@ end152:
 	VMOVAPS   Z2, Z20
 	VMOVAPS   Z2, Z23
 
-end151:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop153:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
-	MOVQ  16(SP), R13
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end155
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end156
-	LEAQ  (R13), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
-end156:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end157
-	LEAQ    1(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end157:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end158
-	LEAQ    2(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end158:
-	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end159
-	LEAQ    3(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end159:
-	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end160
-	LEAQ    4(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end160:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end161
-	LEAQ    5(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
 end161:
 	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end162
-	LEAQ    6(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
-end162:
+loop163:
 	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end163
-	LEAQ    7(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end163:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	JMP     end154
-
-end155:
-	NOP
-	IMUL3Q  $+4, R13, R13
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end164
-	MOVLQSX (R13), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end164:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end165
-	MOVLQSX 4(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end165:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end166
-	MOVLQSX 8(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
+	MOVQ  16(SP), R12
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end165
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end166
+	LEAQ  (R12), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end166:
 	NOP
-	LEAQ    (R12)(DI*1), R8
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end167
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end168
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end168:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end169
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end169:
+	NOP
+	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end167
-	MOVLQSX 12(R13), R8
+	CMPQ    8(SP), $+4
+	JLE     end170
+	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end167:
+end170:
 	NOP
-	LEAQ    (R12)(R8*1), R9
+	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end168
-	MOVLQSX 16(R13), R9
+	CMPQ    8(SP), $+5
+	JLE     end171
+	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end168:
+end171:
 	NOP
-	LEAQ    (R12)(R9*1), R10
+	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end169
-	MOVLQSX 20(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end169:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
 	CMPQ    8(SP), $+6
-	JLE     end170
-	MOVLQSX 24(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end170:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end171
-	MOVLQSX 28(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end171:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-
-end154:
-	NOP
-	MOVQ   $+0, R13
-	MOVQ   gemmArgs_bStride+0(AX), R14
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
-	IMUL3Q $+8, R15, R15
-	CMPQ   R13, 424(SP)
-	JGE    end172
-
-loop173:
-	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS.Z    128(DX), K1, Z26
-	VBROADCASTSS (BX)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS (SI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS (DI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS (R8)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS (R9)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS (R10)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS (R11)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS (R12)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R15*1)
-	PREFETCHT1   (R9)(R15*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS.Z    128(DX), K1, Z26
-	VBROADCASTSS 4(BX)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 4(SI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 4(DI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 4(R8)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 4(R9)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 4(R10)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 4(R11)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 4(R12)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (SI)(R15*1)
-	PREFETCHT1   (R10)(R15*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS.Z    128(DX), K1, Z26
-	VBROADCASTSS 8(BX)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 8(SI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 8(DI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 8(R8)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 8(R9)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 8(R10)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 8(R11)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 8(R12)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (DI)(R15*1)
-	PREFETCHT1   (R11)(R15*1)
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS.Z    128(DX), K1, Z26
-	VBROADCASTSS 12(BX)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS 12(SI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 12(DI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS 12(R8)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 12(R9)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS 12(R10)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 12(R11)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS 12(R12)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R14, DX
-	PREFETCHT1   (R8)(R15*1)
-	PREFETCHT1   (R12)(R15*1)
-	ADDQ         $+16, R13
-	ADDQ         $+16, R15
-	CMPQ         R13, 424(SP)
-	JLT          loop173
+	JLE     end172
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end172:
 	NOP
-	CMPQ R13, gemmArgs_depth+0(AX)
-	JGE  end174
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end173
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-loop175:
+end173:
 	NOP
-	VMOVUPS      (DX), Z24
-	VMOVUPS      64(DX), Z25
-	VMOVUPS.Z    128(DX), K1, Z26
-	VBROADCASTSS (BX)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z0
-	VFMADD231PS  Z25, Z27, Z1
-	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS (SI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z3
-	VFMADD231PS  Z25, Z27, Z4
-	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS (DI)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z6
-	VFMADD231PS  Z25, Z27, Z7
-	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS (R8)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z9
-	VFMADD231PS  Z25, Z27, Z10
-	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS (R9)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z12
-	VFMADD231PS  Z25, Z27, Z13
-	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS (R10)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z15
-	VFMADD231PS  Z25, Z27, Z16
-	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS (R11)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z18
-	VFMADD231PS  Z25, Z27, Z19
-	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS (R12)(R13*1), Z27
-	VFMADD231PS  Z24, Z27, Z21
-	VFMADD231PS  Z25, Z27, Z22
-	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         R14, DX
-	ADDQ         $+4, R13
-	CMPQ         R13, gemmArgs_depth+0(AX)
-	JLT          loop175
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	JMP     end164
+
+end165:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end174
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end174:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), BX
-	ADDQ      BX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop153
-	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end176
-	MOVQ      96(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z0, Z0
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z1, Z1
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z2, Z2
-	MOVQ      104(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z3, Z3
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z4, Z4
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z5, Z5
-	MOVQ      112(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z6, Z6
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z7, Z7
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z8, Z8
-	MOVQ      120(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z9, Z9
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z10, Z10
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z11, Z11
-	MOVQ      128(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z12, Z12
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z13, Z13
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z14, Z14
-	MOVQ      136(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z15, Z15
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z16, Z16
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z17, Z17
-	MOVQ      144(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z18, Z18
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z19, Z19
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z20, Z20
-	MOVQ      152(SP), DX
-	VMOVUPS   (DX), Z24
-	VADDPS    Z24, Z21, Z21
-	VMOVUPS   64(DX), Z24
-	VADDPS    Z24, Z22, Z22
-	VMOVUPS.Z 128(DX), K1, Z24
-	VADDPS    Z24, Z23, Z23
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end175
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end175:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end176
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end176:
 	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end177
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end177:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end178
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end178:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end179
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end179:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end180
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end180:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end181
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end181:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+
+end164:
+	NOP
+	MOVQ $+0, R12
+	MOVQ gemmArgs_bStride+0(AX), R13
+	CMPQ R12, 424(SP)
+	JGE  end182
+
+loop183:
+	NOP
+	MOVQ       R12, R14
+	ANDQ       $+63, R14
+	CMPQ       R14, $+0
+	JNE        end184
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
+	IMUL3Q     $+8, R14, R14
+	ADDQ       R12, R14
+	PREFETCHT0 (DX)(R14*1)
+	PREFETCHT0 (BX)(R14*1)
+	PREFETCHT0 (SI)(R14*1)
+	PREFETCHT0 (DI)(R14*1)
+	PREFETCHT0 (R8)(R14*1)
+	PREFETCHT0 (R9)(R14*1)
+	PREFETCHT0 (R10)(R14*1)
+	PREFETCHT0 (R11)(R14*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
+	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
+	JCC        end185
+	MOVQ       R14, R15
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
+
+loop186:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop186
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+
+end185:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end187
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
+
+loop188:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop188
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end187:
+	NOP
+
+end184:
+	NOP
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	VBROADCASTSS (DX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (BX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (SI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (DI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (R8)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (R9)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R10)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R11)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	VBROADCASTSS 4(DX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 4(BX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 4(SI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 4(DI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 4(R8)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 4(R9)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 4(R10)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 4(R11)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	VBROADCASTSS 8(DX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 8(BX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 8(SI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 8(DI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 8(R8)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 8(R9)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 8(R10)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 8(R11)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	VBROADCASTSS 12(DX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 12(BX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 12(SI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 12(DI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 12(R8)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 12(R9)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 12(R10)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 12(R11)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R13, CX
+	ADDQ         $+16, R12
+	CMPQ         R12, 424(SP)
+	JLT          loop183
+
+end182:
+	NOP
+	CMPQ R12, gemmArgs_depth+0(AX)
+	JGE  end189
+
+loop190:
+	NOP
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	VBROADCASTSS (DX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (BX)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (SI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (DI)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (R8)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (R9)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R10)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R11)(R12*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R13, CX
+	ADDQ         $+4, R12
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JLT          loop190
+
+end189:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), DX
+	ADDQ      DX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop163
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end191
+	MOVQ      96(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z0, Z0
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z1, Z1
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z2, Z2
+	MOVQ      104(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z3, Z3
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z4, Z4
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z5, Z5
+	MOVQ      112(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z6, Z6
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z7, Z7
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z8, Z8
+	MOVQ      120(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z9, Z9
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z10, Z10
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z11, Z11
+	MOVQ      128(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z12, Z12
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z13, Z13
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z14, Z14
+	MOVQ      136(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z15, Z15
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z16, Z16
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z17, Z17
+	MOVQ      144(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z18, Z18
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z19, Z19
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z20, Z20
+	MOVQ      152(SP), CX
+	VMOVUPS   (CX), Z24
+	VADDPS    Z24, Z21, Z21
+	VMOVUPS   64(CX), Z24
+	VADDPS    Z24, Z22, Z22
+	VMOVUPS.Z 128(CX), K1, Z24
+	VADDPS    Z24, Z23, Z23
+
+end191:
+	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end177
+	JEQ          end192
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -5796,578 +5960,578 @@ end176:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end177:
+end192:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, K1, 128(DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Z3, (DX)
-	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, K1, 128(DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, K1, 128(DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Z9, (DX)
-	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, K1, 128(DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, K1, 128(DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Z15, (DX)
-	VMOVUPS Z16, 64(DX)
-	VMOVUPS Z17, K1, 128(DX)
-	MOVQ    80(SP), DX
-	VMOVUPS Z18, (DX)
-	VMOVUPS Z19, 64(DX)
-	VMOVUPS Z20, K1, 128(DX)
-	MOVQ    88(SP), DX
-	VMOVUPS Z21, (DX)
-	VMOVUPS Z22, 64(DX)
-	VMOVUPS Z23, K1, 128(DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, K1, 128(CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, K1, 128(CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, K1, 128(CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, K1, 128(CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, K1, 128(CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, K1, 128(CX)
+	MOVQ    80(SP), CX
+	VMOVUPS Z18, (CX)
+	VMOVUPS Z19, 64(CX)
+	VMOVUPS Z20, K1, 128(CX)
+	MOVQ    88(SP), CX
+	VMOVUPS Z21, (CX)
+	VMOVUPS Z22, 64(CX)
+	VMOVUPS Z23, K1, 128(CX)
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop113
-	JMP     end111
+	JGT     loop123
+	JMP     end121
 
-end112:
+end122:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end179
-	MOVQ  gemmArgs_columns+0(AX), DX
-	SUBQ  $+16, DX
-	MOVQ  $-1, BX
-	BZHIQ DX, BX, BX
-	KMOVW BX, K1
+	JLE   end194
+	MOVQ  gemmArgs_columns+0(AX), CX
+	SUBQ  $+16, CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop180:
+loop195:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end182
-	MOVQ  $-1, SI
+	JNE   end197
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end183
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end183:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end184
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end184:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end185
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end185:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end186
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end186:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end187
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end187:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end188
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end188:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end189
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end189:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end190
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end190:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	JMP        end181
-
-end182:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end191
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
-
-end191:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end192
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end192:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end193
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end193:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end194
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end194:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end195
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end195:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end196
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end196:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end197
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end197:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end198
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
+	JLE   end198
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end198:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-
-end181:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end199
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end201
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end202
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end202:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end203
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end203:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end204
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end204:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end205
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end205:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end206
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end206:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end207
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end207:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end208
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end208:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end209
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end209:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	JMP        end200
-
-end201:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end210
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end210:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end211
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end211:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end212
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end212:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end213
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end213:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end214
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end214:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end215
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end215:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end216
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end216:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end217
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end217:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-
-end200:
-	NOP
+	JLE        end199
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end199:
 	NOP
-	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end219
-	MOVQ      32(SP), DX
-	VMOVUPS   (DX), Z0
-	VMOVUPS.Z 64(DX), K1, Z1
-	MOVQ      40(SP), DX
-	VMOVUPS   (DX), Z2
-	VMOVUPS.Z 64(DX), K1, Z3
-	MOVQ      48(SP), DX
-	VMOVUPS   (DX), Z4
-	VMOVUPS.Z 64(DX), K1, Z5
-	MOVQ      56(SP), DX
-	VMOVUPS   (DX), Z6
-	VMOVUPS.Z 64(DX), K1, Z7
-	MOVQ      64(SP), DX
-	VMOVUPS   (DX), Z8
-	VMOVUPS.Z 64(DX), K1, Z9
-	MOVQ      72(SP), DX
-	VMOVUPS   (DX), Z10
-	VMOVUPS.Z 64(DX), K1, Z11
-	MOVQ      80(SP), DX
-	VMOVUPS   (DX), Z12
-	VMOVUPS.Z 64(DX), K1, Z13
-	MOVQ      88(SP), DX
-	VMOVUPS   (DX), Z14
-	VMOVUPS.Z 64(DX), K1, Z15
-	JMP       end218
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end200
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end200:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end201
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end201:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end202
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end202:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end203
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end203:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end204
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end204:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end205
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end205:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end196
+
+end197:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end206
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end206:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end207
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end207:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end208
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end208:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end209
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end209:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end210
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end210:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end211
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end211:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end212
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end212:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end213
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end213:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+
+end196:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end214
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end216
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end217
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end217:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end218
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end218:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end219
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end219:
 	NOP
-	MOVQ      gemmArgs_bias+0(AX), DX
-	CMPQ      DX, $+0
-	CMOVQEQ   gemmArgs_zeros+0(AX), DX
-	VMOVUPS   (DX), Z0
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end220
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end220:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end221
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end221:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end222
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end222:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end223
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end224
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end224:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end215
+
+end216:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end225
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end225:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end226
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end226:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end227
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end227:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end228
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end228:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end229
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end229:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end230
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end230:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end231
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end231:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end232
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end232:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+
+end215:
+	NOP
+
+end214:
+	NOP
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end234
+	MOVQ      32(SP), CX
+	VMOVUPS   (CX), Z0
+	VMOVUPS.Z 64(CX), K1, Z1
+	MOVQ      40(SP), CX
+	VMOVUPS   (CX), Z2
+	VMOVUPS.Z 64(CX), K1, Z3
+	MOVQ      48(SP), CX
+	VMOVUPS   (CX), Z4
+	VMOVUPS.Z 64(CX), K1, Z5
+	MOVQ      56(SP), CX
+	VMOVUPS   (CX), Z6
+	VMOVUPS.Z 64(CX), K1, Z7
+	MOVQ      64(SP), CX
+	VMOVUPS   (CX), Z8
+	VMOVUPS.Z 64(CX), K1, Z9
+	MOVQ      72(SP), CX
+	VMOVUPS   (CX), Z10
+	VMOVUPS.Z 64(CX), K1, Z11
+	MOVQ      80(SP), CX
+	VMOVUPS   (CX), Z12
+	VMOVUPS.Z 64(CX), K1, Z13
+	MOVQ      88(SP), CX
+	VMOVUPS   (CX), Z14
+	VMOVUPS.Z 64(CX), K1, Z15
+	JMP       end233
+
+end234:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), CX
+	CMPQ      CX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), CX
+	VMOVUPS   (CX), Z0
 	VMOVAPS   Z0, Z2
 	VMOVAPS   Z0, Z4
 	VMOVAPS   Z0, Z6
@@ -6375,7 +6539,7 @@ end219:
 	VMOVAPS   Z0, Z10
 	VMOVAPS   Z0, Z12
 	VMOVAPS   Z0, Z14
-	VMOVUPS.Z 64(DX), K1, Z1
+	VMOVUPS.Z 64(CX), K1, Z1
 	VMOVAPS   Z1, Z3
 	VMOVAPS   Z1, Z5
 	VMOVAPS   Z1, Z7
@@ -6384,449 +6548,484 @@ end219:
 	VMOVAPS   Z1, Z13
 	VMOVAPS   Z1, Z15
 
-end218:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop220:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
-	MOVQ  16(SP), R13
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end222
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end223
-	LEAQ  (R13), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
-end223:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end224
-	LEAQ    1(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end224:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end225
-	LEAQ    2(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end225:
-	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end226
-	LEAQ    3(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end226:
-	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end227
-	LEAQ    4(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end227:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end228
-	LEAQ    5(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end228:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end229
-	LEAQ    6(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end229:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end230
-	LEAQ    7(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end230:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	JMP     end221
-
-end222:
-	NOP
-	IMUL3Q  $+4, R13, R13
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end231
-	MOVLQSX (R13), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end231:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end232
-	MOVLQSX 4(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end232:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end233
-	MOVLQSX 8(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
 end233:
 	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end234
-	MOVLQSX 12(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
-end234:
+loop235:
 	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end235
-	MOVLQSX 16(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end235:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end236
-	MOVLQSX 20(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end236:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end237
-	MOVLQSX 24(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end237:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end238
-	MOVLQSX 28(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
+	MOVQ  16(SP), R12
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end237
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end238
+	LEAQ  (R12), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end238:
 	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-
-end221:
-	NOP
-	MOVQ   $+0, R13
-	MOVQ   gemmArgs_bStride+0(AX), R14
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
-	IMUL3Q $+8, R15, R15
-	CMPQ   R13, 424(SP)
-	JGE    end239
-
-loop240:
-	NOP
-	VMOVUPS      (DX), Z16
-	VMOVUPS.Z    64(DX), K1, Z17
-	VBROADCASTSS (BX)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS (SI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS (DI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (R8)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS (R9)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS (R10)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (R11)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS (R12)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (BX)(R15*1)
-	PREFETCHT1   (R9)(R15*1)
-	VMOVUPS      (DX), Z16
-	VMOVUPS.Z    64(DX), K1, Z17
-	VBROADCASTSS 4(BX)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 4(SI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 4(DI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 4(R8)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4(R9)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 4(R10)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 4(R11)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 4(R12)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	PREFETCHT1   (SI)(R15*1)
-	PREFETCHT1   (R10)(R15*1)
-	VMOVUPS      (DX), Z16
-	VMOVUPS.Z    64(DX), K1, Z17
-	VBROADCASTSS 8(BX)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 8(SI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 8(DI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 8(R8)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 8(R9)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 8(R10)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 8(R11)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 8(R12)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R14, DX
-	PREFETCHT1   (DI)(R15*1)
-	PREFETCHT1   (R11)(R15*1)
-	VMOVUPS      (DX), Z16
-	VMOVUPS.Z    64(DX), K1, Z17
-	VBROADCASTSS 12(BX)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 12(SI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 12(DI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 12(R8)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 12(R9)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 12(R10)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 12(R11)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 12(R12)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R14, DX
-	PREFETCHT1   (R8)(R15*1)
-	PREFETCHT1   (R12)(R15*1)
-	ADDQ         $+16, R13
-	ADDQ         $+16, R15
-	CMPQ         R13, 424(SP)
-	JLT          loop240
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end239
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end239:
 	NOP
-	CMPQ R13, gemmArgs_depth+0(AX)
-	JGE  end241
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end240
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-loop242:
+end240:
 	NOP
-	VMOVUPS      (DX), Z16
-	VMOVUPS.Z    64(DX), K1, Z17
-	VBROADCASTSS (BX)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS (SI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS (DI)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (R8)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS (R9)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS (R10)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (R11)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS (R12)(R13*1), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         R14, DX
-	ADDQ         $+4, R13
-	CMPQ         R13, gemmArgs_depth+0(AX)
-	JLT          loop242
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end241
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end241:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), BX
-	ADDQ      BX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop220
-	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end243
-	MOVQ      96(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z0, Z0
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z1, Z1
-	MOVQ      104(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z2, Z2
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z3, Z3
-	MOVQ      112(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z4, Z4
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z5, Z5
-	MOVQ      120(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z6, Z6
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z7, Z7
-	MOVQ      128(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z8, Z8
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z9, Z9
-	MOVQ      136(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z10, Z10
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z11, Z11
-	MOVQ      144(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z12, Z12
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z13, Z13
-	MOVQ      152(SP), DX
-	VMOVUPS   (DX), Z16
-	VADDPS    Z16, Z14, Z14
-	VMOVUPS.Z 64(DX), K1, Z16
-	VADDPS    Z16, Z15, Z15
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end242
+	LEAQ    4(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end242:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end243
+	LEAQ    5(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end243:
 	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end244
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end244:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end245
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end245:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	JMP     end236
+
+end237:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end246
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+
+end246:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end247
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end247:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end248
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end248:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end249
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end249:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end250
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end250:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end251
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end251:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end252
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end252:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end253
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end253:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+
+end236:
+	NOP
+	MOVQ $+0, R12
+	MOVQ gemmArgs_bStride+0(AX), R13
+	CMPQ R12, 424(SP)
+	JGE  end254
+
+loop255:
+	NOP
+	MOVQ       R12, R14
+	ANDQ       $+63, R14
+	CMPQ       R14, $+0
+	JNE        end256
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
+	IMUL3Q     $+8, R14, R14
+	ADDQ       R12, R14
+	PREFETCHT0 (DX)(R14*1)
+	PREFETCHT0 (BX)(R14*1)
+	PREFETCHT0 (SI)(R14*1)
+	PREFETCHT0 (DI)(R14*1)
+	PREFETCHT0 (R8)(R14*1)
+	PREFETCHT0 (R9)(R14*1)
+	PREFETCHT0 (R10)(R14*1)
+	PREFETCHT0 (R11)(R14*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
+	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
+	JCC        end257
+	MOVQ       R14, R15
+	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
+
+loop258:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop258
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+
+end257:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end259
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
+
+loop260:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop260
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end259:
+	NOP
+
+end256:
+	NOP
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	VBROADCASTSS (DX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (BX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (SI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (DI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R8)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R9)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R10)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R11)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	VBROADCASTSS 4(DX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 4(BX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 4(SI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 4(DI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4(R8)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 4(R9)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 4(R10)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 4(R11)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	VBROADCASTSS 8(DX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 8(BX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 8(SI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 8(DI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 8(R8)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 8(R9)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 8(R10)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 8(R11)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R13, CX
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	VBROADCASTSS 12(DX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 12(BX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 12(SI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(DI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 12(R8)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 12(R9)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 12(R10)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 12(R11)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R13, CX
+	ADDQ         $+16, R12
+	CMPQ         R12, 424(SP)
+	JLT          loop255
+
+end254:
+	NOP
+	CMPQ R12, gemmArgs_depth+0(AX)
+	JGE  end261
+
+loop262:
+	NOP
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	VBROADCASTSS (DX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (BX)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (SI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (DI)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R8)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R9)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R10)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R11)(R12*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R13, CX
+	ADDQ         $+4, R12
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JLT          loop262
+
+end261:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), DX
+	ADDQ      DX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop235
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end263
+	MOVQ      96(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z0, Z0
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z1, Z1
+	MOVQ      104(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z2, Z2
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z3, Z3
+	MOVQ      112(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z4, Z4
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z5, Z5
+	MOVQ      120(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z6, Z6
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z7, Z7
+	MOVQ      128(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z8, Z8
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z9, Z9
+	MOVQ      136(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z10, Z10
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z11, Z11
+	MOVQ      144(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z12, Z12
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z13, Z13
+	MOVQ      152(SP), CX
+	VMOVUPS   (CX), Z16
+	VADDPS    Z16, Z14, Z14
+	VMOVUPS.Z 64(CX), K1, Z16
+	VADDPS    Z16, Z15, Z15
+
+end263:
+	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end244
+	JEQ          end264
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -6862,528 +7061,528 @@ end243:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end244:
+end264:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, K1, 64(DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, K1, 64(DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, K1, 64(DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, K1, 64(DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, K1, 64(DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Z10, (DX)
-	VMOVUPS Z11, K1, 64(DX)
-	MOVQ    80(SP), DX
-	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, K1, 64(DX)
-	MOVQ    88(SP), DX
-	VMOVUPS Z14, (DX)
-	VMOVUPS Z15, K1, 64(DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, K1, 64(CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, K1, 64(CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, K1, 64(CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, K1, 64(CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, K1, 64(CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, K1, 64(CX)
+	MOVQ    80(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, K1, 64(CX)
+	MOVQ    88(SP), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, K1, 64(CX)
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop180
-	JMP     end178
+	JGT     loop195
+	JMP     end193
 
-end179:
+end194:
 	NOP
-	MOVQ  gemmArgs_columns+0(AX), DX
-	SUBQ  $+0, DX
-	MOVQ  $-1, BX
-	BZHIQ DX, BX, BX
-	KMOVW BX, K1
+	MOVQ  gemmArgs_columns+0(AX), CX
+	SUBQ  $+0, CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop245:
+loop265:
 	NOP
-	MOVQ  gemmArgs_c+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_c+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end247
-	MOVQ  $-1, SI
+	JNE   end267
+	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end248
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_c+rowTable_stride+0(AX), SI
-
-end248:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end249
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end249:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end250
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end250:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end251
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end251:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end252
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end252:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end253
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end253:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end254
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end254:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end255
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end255:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-	JMP        end246
-
-end247:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end256
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), SI
-
-end256:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 32(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end257
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end257:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 40(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
-	JLE        end258
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end258:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 48(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
-	JLE        end259
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end259:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 56(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
-	JLE        end260
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end260:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 64(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
-	JLE        end261
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end261:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 72(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
-	JLE        end262
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end262:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DI
-	MOVQ       DI, 80(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
-	JLE        end263
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), SI
-
-end263:
-	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), DX
-	MOVQ       DX, 88(SP)
-	PREFETCHT0 (DX)
-
-end246:
-	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end264
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), DX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), DX
-	MOVQ  (SP), BX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end266
-	MOVQ  $-1, SI
-	CMPQ  8(SP), $+0
-	JLE   end267
-	LEAQ  (BX), SI
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), SI
-
-end267:
-	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end268
-	LEAQ       1(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	JLE   end268
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
 end268:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end269
-	LEAQ       2(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end269:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end270
-	LEAQ       3(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end270:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end271
-	LEAQ       4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end271:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end272
-	LEAQ       5(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end272:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end273
-	LEAQ       6(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end273:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
 	JLE        end274
-	LEAQ       7(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end274:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
-	JMP        end265
-
-end266:
-	NOP
-	IMUL3Q  $+4, BX, BX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+0
-	JLE     end275
-	MOVLQSX (BX), SI
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end275
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end275:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 96(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+1
-	JLE        end276
-	MOVLQSX    4(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end266
+
+end267:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end276
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end276:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 104(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+2
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end277
-	MOVLQSX    8(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end277:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 112(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+3
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
 	JLE        end278
-	MOVLQSX    12(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end278:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 120(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+4
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end279
-	MOVLQSX    16(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end279:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 128(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+5
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
 	JLE        end280
-	MOVLQSX    20(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end280:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 136(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+6
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
 	JLE        end281
-	MOVLQSX    24(BX), SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end281:
 	NOP
-	LEAQ       (DX)(SI*1), DI
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DI
-	MOVQ       DI, 144(SP)
-	PREFETCHT0 (DI)
-	MOVQ       $-1, SI
-	CMPQ       8(SP), $+7
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
 	JLE        end282
-	MOVLQSX    28(BX), BX
-	MOVQ       BX, SI
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), SI
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end282:
 	NOP
-	LEAQ       (DX)(SI*1), DX
-	CMPQ       SI, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), DX
-	MOVQ       DX, 152(SP)
-	PREFETCHT0 (DX)
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end283
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end265:
+end283:
 	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
 
-end264:
+end266:
 	NOP
-	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end284
-	MOVQ      32(SP), DX
-	VMOVUPS.Z (DX), K1, Z0
-	MOVQ      40(SP), DX
-	VMOVUPS.Z (DX), K1, Z1
-	MOVQ      48(SP), DX
-	VMOVUPS.Z (DX), K1, Z2
-	MOVQ      56(SP), DX
-	VMOVUPS.Z (DX), K1, Z3
-	MOVQ      64(SP), DX
-	VMOVUPS.Z (DX), K1, Z4
-	MOVQ      72(SP), DX
-	VMOVUPS.Z (DX), K1, Z5
-	MOVQ      80(SP), DX
-	VMOVUPS.Z (DX), K1, Z6
-	MOVQ      88(SP), DX
-	VMOVUPS.Z (DX), K1, Z7
-	JMP       end283
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end284
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end286
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end287
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end287:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end288
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end288:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end289
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end289:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end290
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end290:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end291
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end291:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end292
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end292:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end293
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end293:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end294
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end294:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end285
+
+end286:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end295
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end295:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end296
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end296:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end297
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end297:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end298
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end298:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end299
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end299:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end300
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end300:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end301
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end301:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end302
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end302:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end285:
+	NOP
 
 end284:
 	NOP
-	MOVQ      gemmArgs_bias+0(AX), DX
-	CMPQ      DX, $+0
-	CMOVQEQ   gemmArgs_zeros+0(AX), DX
-	VMOVUPS.Z (DX), K1, Z0
+	CMPQ      gemmArgs_accumulate+0(AX), $+0
+	JEQ       end304
+	MOVQ      32(SP), CX
+	VMOVUPS.Z (CX), K1, Z0
+	MOVQ      40(SP), CX
+	VMOVUPS.Z (CX), K1, Z1
+	MOVQ      48(SP), CX
+	VMOVUPS.Z (CX), K1, Z2
+	MOVQ      56(SP), CX
+	VMOVUPS.Z (CX), K1, Z3
+	MOVQ      64(SP), CX
+	VMOVUPS.Z (CX), K1, Z4
+	MOVQ      72(SP), CX
+	VMOVUPS.Z (CX), K1, Z5
+	MOVQ      80(SP), CX
+	VMOVUPS.Z (CX), K1, Z6
+	MOVQ      88(SP), CX
+	VMOVUPS.Z (CX), K1, Z7
+	JMP       end303
+
+end304:
+	NOP
+	MOVQ      gemmArgs_bias+0(AX), CX
+	CMPQ      CX, $+0
+	CMOVQEQ   gemmArgs_zeros+0(AX), CX
+	VMOVUPS.Z (CX), K1, Z0
 	VMOVAPS   Z0, Z1
 	VMOVAPS   Z0, Z2
 	VMOVAPS   Z0, Z3
@@ -7392,378 +7591,375 @@ end284:
 	VMOVAPS   Z0, Z6
 	VMOVAPS   Z0, Z7
 
-end283:
-	NOP
-	MOVQ gemmArgs_b+0(AX), DX
-	MOVQ (SP), BX
-	ADDQ gemmArgs_firstTap+0(AX), BX
-	MOVQ BX, 16(SP)
-	MOVQ gemmArgs_taps+0(AX), BX
-	MOVQ BX, 24(SP)
-
-loop285:
-	NOP
-	MOVQ  gemmArgs_a+rowTable_base+0(AX), R12
-	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R12
-	MOVQ  16(SP), R13
-	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end287
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end288
-	LEAQ  (R13), BX
-	IMULQ gemmArgs_a+rowTable_stride+0(AX), BX
-
-end288:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end289
-	LEAQ    1(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end289:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end290
-	LEAQ    2(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end290:
-	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end291
-	LEAQ    3(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end291:
-	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end292
-	LEAQ    4(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end292:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end293
-	LEAQ    5(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end293:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end294
-	LEAQ    6(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end294:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end295
-	LEAQ    7(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
-end295:
-	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-	JMP     end286
-
-end287:
-	NOP
-	IMUL3Q  $+4, R13, R13
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R13
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end296
-	MOVLQSX (R13), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end296:
-	NOP
-	LEAQ    (R12)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+1
-	JLE     end297
-	MOVLQSX 4(R13), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end297:
-	NOP
-	LEAQ    (R12)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+2
-	JLE     end298
-	MOVLQSX 8(R13), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end298:
-	NOP
-	LEAQ    (R12)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+3
-	JLE     end299
-	MOVLQSX 12(R13), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end299:
-	NOP
-	LEAQ    (R12)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+4
-	JLE     end300
-	MOVLQSX 16(R13), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end300:
-	NOP
-	LEAQ    (R12)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+5
-	JLE     end301
-	MOVLQSX 20(R13), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end301:
-	NOP
-	LEAQ    (R12)(R10*1), R11
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	MOVQ    R11, R10
-	MOVQ    $-1, R11
-	CMPQ    8(SP), $+6
-	JLE     end302
-	MOVLQSX 24(R13), R11
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
-
-end302:
-	NOP
-	LEAQ    (R12)(R11*1), R14
-	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R14
-	MOVQ    R14, R11
-	MOVQ    $-1, R14
-	CMPQ    8(SP), $+7
-	JLE     end303
-	MOVLQSX 28(R13), R13
-	MOVQ    R13, R14
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R14
-
 end303:
 	NOP
-	LEAQ    (R12)(R14*1), R12
-	CMPQ    R14, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R12
-
-end286:
-	NOP
-	MOVQ   $+0, R13
-	MOVQ   gemmArgs_bStride+0(AX), R14
-	MOVQ   gemmArgs_a+rowTable_stride+0(AX), R15
-	IMUL3Q $+8, R15, R15
-	CMPQ   R13, 424(SP)
-	JGE    end304
+	MOVQ gemmArgs_b+0(AX), CX
+	MOVQ (SP), DX
+	ADDQ gemmArgs_firstTap+0(AX), DX
+	MOVQ DX, 16(SP)
+	MOVQ gemmArgs_taps+0(AX), DX
+	MOVQ DX, 24(SP)
 
 loop305:
 	NOP
-	VMOVUPS.Z    (DX), K1, Z8
-	VBROADCASTSS (BX)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS (SI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS (DI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (R8)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS (R9)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS (R10)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS (R11)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS (R12)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R14, DX
-	PREFETCHT1   (CX)
-	ADDQ         gemmArgs_fetchStep+0(AX), CX
-	VMOVUPS.Z    (DX), K1, Z8
-	VBROADCASTSS 4(BX)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 4(SI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 4(DI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 4(R8)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 4(R9)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 4(R10)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 4(R11)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 4(R12)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R14, DX
-	VMOVUPS.Z    (DX), K1, Z8
-	VBROADCASTSS 8(BX)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 8(SI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 8(DI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 8(R8)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 8(R9)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 8(R10)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 8(R11)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 8(R12)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R14, DX
-	VMOVUPS.Z    (DX), K1, Z8
-	VBROADCASTSS 12(BX)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS 12(SI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 12(DI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS 12(R8)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS 12(R9)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS 12(R10)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS 12(R11)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS 12(R12)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R14, DX
-	ADDQ         $+16, R13
-	ADDQ         $+16, R15
-	CMPQ         R13, 424(SP)
-	JLT          loop305
-
-end304:
-	NOP
-	CMPQ R13, gemmArgs_depth+0(AX)
-	JGE  end306
-
-loop307:
-	NOP
-	VMOVUPS.Z    (DX), K1, Z8
-	VBROADCASTSS (BX)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS (SI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS (DI)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (R8)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS (R9)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS (R10)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS (R11)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS (R12)(R13*1), Z9
-	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         R14, DX
-	ADDQ         $+4, R13
-	CMPQ         R13, gemmArgs_depth+0(AX)
-	JLT          loop307
-
-end306:
-	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), BX
-	ADDQ      BX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop285
-	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end308
-	MOVQ      96(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z0, Z0
-	MOVQ      104(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z1, Z1
-	MOVQ      112(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z2, Z2
-	MOVQ      120(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z3, Z3
-	MOVQ      128(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z4, Z4
-	MOVQ      136(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z5, Z5
-	MOVQ      144(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z6, Z6
-	MOVQ      152(SP), DX
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z7, Z7
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
+	MOVQ  16(SP), R12
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end307
+	MOVQ  $-1, DX
+	CMPQ  8(SP), $+0
+	JLE   end308
+	LEAQ  (R12), DX
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
 end308:
 	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end309
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end309:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end310
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end310:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end311
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end311:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end312
+	LEAQ    4(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end312:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end313
+	LEAQ    5(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end313:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end314
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end314:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end315
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end315:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+	JMP     end306
+
+end307:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end316
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+
+end316:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end317
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end317:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end318
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end318:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end319
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end319:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end320
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end320:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end321
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end321:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end322
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end322:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end323
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end323:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+
+end306:
+	NOP
+	MOVQ $+0, R12
+	MOVQ gemmArgs_bStride+0(AX), R13
+	CMPQ R12, 424(SP)
+	JGE  end324
+
+loop325:
+	NOP
+	MOVQ         R12, R14
+	ANDQ         $+63, R14
+	VMOVUPS.Z    (CX), K1, Z8
+	VBROADCASTSS (DX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (SI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (R8)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R9)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R10)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R11)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R13, CX
+	VMOVUPS.Z    (CX), K1, Z8
+	VBROADCASTSS 4(DX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 4(BX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 4(SI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 4(DI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 4(R8)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 4(R9)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 4(R10)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 4(R11)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R13, CX
+	VMOVUPS.Z    (CX), K1, Z8
+	VBROADCASTSS 8(DX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 8(BX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 8(SI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 8(DI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 8(R8)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 8(R9)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 8(R10)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 8(R11)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R13, CX
+	VMOVUPS.Z    (CX), K1, Z8
+	VBROADCASTSS 12(DX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 12(BX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 12(SI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 12(DI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 12(R8)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 12(R9)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 12(R10)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 12(R11)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R13, CX
+	ADDQ         $+16, R12
+	CMPQ         R12, 424(SP)
+	JLT          loop325
+
+end324:
+	NOP
+	CMPQ R12, gemmArgs_depth+0(AX)
+	JGE  end326
+
+loop327:
+	NOP
+	VMOVUPS.Z    (CX), K1, Z8
+	VBROADCASTSS (DX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (SI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (R8)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R9)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R10)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R11)(R12*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R13, CX
+	ADDQ         $+4, R12
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JLT          loop327
+
+end326:
+	NOP
+	MOVQ      gemmArgs_tapStep+0(AX), DX
+	ADDQ      DX, 16(SP)
+	SUBQ      $+1, 24(SP)
+	CMPQ      24(SP), $+0
+	JGT       loop305
+	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ       end328
+	MOVQ      96(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	MOVQ      104(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	MOVQ      112(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	MOVQ      120(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	MOVQ      128(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	MOVQ      136(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	MOVQ      144(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	MOVQ      152(SP), CX
+	VMOVUPS.Z (CX), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+end328:
+	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end309
+	JEQ          end329
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -7783,36 +7979,36 @@ end308:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end309:
+end329:
 	NOP
-	MOVQ    32(SP), DX
-	VMOVUPS Z0, K1, (DX)
-	MOVQ    40(SP), DX
-	VMOVUPS Z1, K1, (DX)
-	MOVQ    48(SP), DX
-	VMOVUPS Z2, K1, (DX)
-	MOVQ    56(SP), DX
-	VMOVUPS Z3, K1, (DX)
-	MOVQ    64(SP), DX
-	VMOVUPS Z4, K1, (DX)
-	MOVQ    72(SP), DX
-	VMOVUPS Z5, K1, (DX)
-	MOVQ    80(SP), DX
-	VMOVUPS Z6, K1, (DX)
-	MOVQ    88(SP), DX
-	VMOVUPS Z7, K1, (DX)
+	MOVQ    32(SP), CX
+	VMOVUPS Z0, K1, (CX)
+	MOVQ    40(SP), CX
+	VMOVUPS Z1, K1, (CX)
+	MOVQ    48(SP), CX
+	VMOVUPS Z2, K1, (CX)
+	MOVQ    56(SP), CX
+	VMOVUPS Z3, K1, (CX)
+	MOVQ    64(SP), CX
+	VMOVUPS Z4, K1, (CX)
+	MOVQ    72(SP), CX
+	VMOVUPS Z5, K1, (CX)
+	MOVQ    80(SP), CX
+	VMOVUPS Z6, K1, (CX)
+	MOVQ    88(SP), CX
+	VMOVUPS Z7, K1, (CX)
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop245
+	JGT     loop265
 
-end178:
+end193:
 	NOP
 
-end111:
+end121:
 	NOP
 
-end56:
+end61:
 	NOP
 
 end1:
@@ -7829,7 +8025,6 @@ TEXT ·depthwisePanelAVX2(SB), $240-8
 	MOVQ gemmArgs_depth+0(AX), CX
 	MOVQ CX, 232(SP)
 	ANDQ $-16, 232(SP)
-	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)
@@ -10070,7 +10265,6 @@ TEXT ·depthwisePanelAVX512(SB), $432-8
 	MOVQ gemmArgs_depth+0(AX), CX
 	MOVQ CX, 424(SP)
 	ANDQ $-16, 424(SP)
-	MOVQ gemmArgs_fetch+0(AX), CX
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)

@@ -44,7 +44,7 @@ const maxPatch, maxTile = 9, 6
 type winogradArgs struct {
 	form, channels int
 	points         *float32
-	step           int // bytes
+	step, ahead    int // bytes between points, and to the pixels to prefetch
 	bias           *float32
 	lo, hi         float32
 	pixels         [maxPatch * maxPatch]*float32 // outputs that are nil are dropped
@@ -55,6 +55,7 @@ type winogradArgs struct {
 func (w *Winograd) Input(isa ISA, dst Points, src *Plane, y, x int) {
 	var p winogradArgs
 	p.form, p.channels, p.points, p.step = w.number, dst.Channels, dst.first(w.Patch), dst.Step*floatSize
+	p.ahead = w.Tile * w.Stride * src.PixelStride * floatSize
 	for i := range w.Patch {
 		for j := range w.Patch {
 			p.pixels[i*w.Patch+j] = src.pixel(y+i, x+j, dst.Channels, &zeros[0])
@@ -67,6 +68,7 @@ func (w *Winograd) Input(isa ISA, dst Points, src *Plane, y, x int) {
 func (w *Winograd) Output(isa ISA, dst *Plane, y, x int, src Points, e *TileEpilogue) {
 	var p winogradArgs
 	p.form, p.channels, p.points, p.step = w.number, src.Channels, src.first(w.Patch), src.Step*floatSize
+	p.ahead = w.Tile * dst.PixelStride * floatSize
 	p.bias, p.lo, p.hi = &zeros[0], e.Lo, e.Hi
 	if e.Bias != nil {
 		p.bias = &e.Bias[:src.Channels][0]

@@ -6,7 +6,7 @@
 #include "textflag.h"
 
 // func winogradInputAVX2(p *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·winogradInputAVX2(SB), $2624-8
 	MOVQ p+0(FP), AX
 	LEAQ 32(SP), CX
@@ -23,29 +23,35 @@ TEXT ·winogradInputAVX2(SB), $2624-8
 loop3:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+6, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+6, R9
 
 loop4:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Y0
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Y1
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Y2
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Y3
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Y4
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Y5
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Y0
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Y1
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y2
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y3
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
 	VMOVAPS      Y4, Y6
 	VBROADCASTSS bits3f610000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y0, Y6
 	VBROADCASTSS bits40290000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y2, Y6
-	VMOVUPS      Y6, (DI)
+	VMOVUPS      Y6, (R8)
 	VMOVAPS      Y4, Y0
 	VBROADCASTSS bits40100000<>+0(SB), Y6
 	VFNMADD231PS Y6, Y2, Y0
@@ -54,9 +60,9 @@ loop4:
 	VBROADCASTSS bits3f200000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y3, Y6
 	VADDPS       Y6, Y0, Y7
-	VMOVUPS      Y7, 192(DI)
+	VMOVUPS      Y7, 192(R8)
 	VSUBPS       Y6, Y0, Y0
-	VMOVUPS      Y0, 384(DI)
+	VMOVUPS      Y0, 384(R8)
 	VMOVAPS      Y4, Y0
 	VBROADCASTSS bits3ec80000<>+0(SB), Y4
 	VFNMADD231PS Y4, Y2, Y0
@@ -65,19 +71,19 @@ loop4:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VADDPS       Y2, Y0, Y4
-	VMOVUPS      Y4, 576(DI)
+	VMOVUPS      Y4, 576(R8)
 	VSUBPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 768(DI)
+	VMOVUPS      Y0, 768(R8)
 	VMOVAPS      Y5, Y0
 	VBROADCASTSS bits3f610000<>+0(SB), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS bits40290000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
-	VMOVUPS      Y0, 960(DI)
-	ADDQ         $+32, DI
+	VMOVUPS      Y0, 960(R8)
+	ADDQ         $+32, R8
 	ADDQ         $+48, SI
-	SUBQ         $+1, R8
-	CMPQ         R8, $+0
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
 	JGT          loop4
 	MOVQ         winogradArgs_points+0(AX), SI
 	ADDQ         DX, SI
@@ -98,6 +104,7 @@ loop5:
 	VFMADD231PS  Y7, Y0, Y6
 	VBROADCASTSS bits40290000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y2, Y6
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y6, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y4, Y0
@@ -108,9 +115,11 @@ loop5:
 	VBROADCASTSS bits3f200000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y3, Y6
 	VADDPS       Y6, Y0, Y7
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y7, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y6, Y0, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y4, Y0
@@ -121,9 +130,11 @@ loop5:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VADDPS       Y2, Y0, Y4
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y4, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y2, Y0, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y5, Y0
@@ -131,6 +142,7 @@ loop5:
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS bits40290000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	ADDQ         $+192, R8
@@ -150,29 +162,35 @@ end2:
 	LEAQ    tails<>+0(SB), SI
 	VMOVUPS 32(SI)(BX*4), Y0
 	LEAQ    winogradArgs_pixels+0(AX), BX
-	MOVQ    CX, SI
-	MOVQ    $+6, DI
+	MOVQ    winogradArgs_ahead+0(AX), SI
+	ADDQ    DX, SI
+	MOVQ    CX, DI
+	MOVQ    $+6, R8
 
 loop7:
 	NOP
-	MOVQ         (BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y1
-	MOVQ         8(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y2
-	MOVQ         16(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y3
-	MOVQ         24(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y4
-	MOVQ         32(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
-	MOVQ         40(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
+	MOVQ         (BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y1
+	MOVQ         8(BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y2
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y3
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y4
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
 	VMOVAPS      Y5, Y7
 	VBROADCASTSS bits3f610000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y1, Y7
 	VBROADCASTSS bits40290000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y3, Y7
-	VMOVUPS      Y7, (SI)
+	VMOVUPS      Y7, (DI)
 	VMOVAPS      Y5, Y1
 	VBROADCASTSS bits40100000<>+0(SB), Y7
 	VFNMADD231PS Y7, Y3, Y1
@@ -181,9 +199,9 @@ loop7:
 	VBROADCASTSS bits3f200000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y4, Y7
 	VADDPS       Y7, Y1, Y8
-	VMOVUPS      Y8, 192(SI)
+	VMOVUPS      Y8, 192(DI)
 	VSUBPS       Y7, Y1, Y1
-	VMOVUPS      Y1, 384(SI)
+	VMOVUPS      Y1, 384(DI)
 	VMOVAPS      Y5, Y1
 	VBROADCASTSS bits3ec80000<>+0(SB), Y5
 	VFNMADD231PS Y5, Y3, Y1
@@ -192,19 +210,19 @@ loop7:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y4, Y3
 	VADDPS       Y3, Y1, Y5
-	VMOVUPS      Y5, 576(SI)
+	VMOVUPS      Y5, 576(DI)
 	VSUBPS       Y3, Y1, Y1
-	VMOVUPS      Y1, 768(SI)
+	VMOVUPS      Y1, 768(DI)
 	VMOVAPS      Y6, Y1
 	VBROADCASTSS bits3f610000<>+0(SB), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS bits40290000<>+0(SB), Y2
 	VFNMADD231PS Y2, Y4, Y1
-	VMOVUPS      Y1, 960(SI)
-	ADDQ         $+32, SI
+	VMOVUPS      Y1, 960(DI)
+	ADDQ         $+32, DI
 	ADDQ         $+48, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
+	SUBQ         $+1, R8
+	CMPQ         R8, $+0
 	JGT          loop7
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -225,6 +243,7 @@ loop8:
 	VFMADD231PS  Y8, Y1, Y7
 	VBROADCASTSS bits40290000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y3, Y7
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y7, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y5, Y1
@@ -235,9 +254,11 @@ loop8:
 	VBROADCASTSS bits3f200000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y4, Y7
 	VADDPS       Y7, Y1, Y8
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y8, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y7, Y1, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y5, Y1
@@ -248,9 +269,11 @@ loop8:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y4, Y3
 	VADDPS       Y3, Y1, Y5
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y5, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y3, Y1, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y6, Y1
@@ -258,6 +281,7 @@ loop8:
 	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS bits40290000<>+0(SB), Y2
 	VFNMADD231PS Y2, Y4, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+192, SI
@@ -282,25 +306,32 @@ end1:
 loop11:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+7, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+7, R9
 
 loop12:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Y0
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Y1
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Y2
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Y3
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Y4
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Y5
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Y6
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Y0
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Y1
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y2
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y3
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y6
 	VMOVAPS      Y5, Y7
 	VBROADCASTSS bits40161000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y1, Y7
@@ -313,9 +344,9 @@ loop12:
 	VBROADCASTSS bits3ea00000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y8
 	VADDPS       Y8, Y7, Y9
-	VMOVUPS      Y9, (DI)
+	VMOVUPS      Y9, (R8)
 	VSUBPS       Y8, Y7, Y7
-	VMOVUPS      Y7, 224(DI)
+	VMOVUPS      Y7, 224(R8)
 	VMOVAPS      Y5, Y7
 	VBROADCASTSS bits3e992000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y1, Y7
@@ -328,9 +359,9 @@ loop12:
 	VBROADCASTSS bits3f600000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y8
 	VADDPS       Y8, Y7, Y9
-	VMOVUPS      Y9, 448(DI)
+	VMOVUPS      Y9, 448(R8)
 	VSUBPS       Y8, Y7, Y7
-	VMOVUPS      Y7, 672(DI)
+	VMOVUPS      Y7, 672(R8)
 	VMOVAPS      Y5, Y5
 	VBROADCASTSS bits3d992000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y1, Y5
@@ -343,9 +374,9 @@ loop12:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y3
 	VFMADD231PS  Y3, Y4, Y1
 	VADDPS       Y1, Y5, Y3
-	VMOVUPS      Y3, 896(DI)
+	VMOVUPS      Y3, 896(R8)
 	VSUBPS       Y1, Y5, Y1
-	VMOVUPS      Y1, 1120(DI)
+	VMOVUPS      Y1, 1120(R8)
 	VMOVAPS      Y6, Y1
 	VBROADCASTSS bits3e6a7900<>+0(SB), Y3
 	VFNMADD231PS Y3, Y0, Y1
@@ -353,11 +384,11 @@ loop12:
 	VFMADD231PS  Y0, Y2, Y1
 	VBROADCASTSS bits407b4000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y4, Y1
-	VMOVUPS      Y1, 1344(DI)
-	ADDQ         $+32, DI
+	VMOVUPS      Y1, 1344(R8)
+	ADDQ         $+32, R8
 	ADDQ         $+56, SI
-	SUBQ         $+1, R8
-	CMPQ         R8, $+0
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
 	JGT          loop12
 	MOVQ         winogradArgs_points+0(AX), SI
 	ADDQ         DX, SI
@@ -386,9 +417,11 @@ loop13:
 	VBROADCASTSS bits3ea00000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y8
 	VADDPS       Y8, Y7, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y8, Y7, Y7
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y7, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y5, Y7
@@ -403,9 +436,11 @@ loop13:
 	VBROADCASTSS bits3f600000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y8
 	VADDPS       Y8, Y7, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y8, Y7, Y7
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y7, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y5, Y5
@@ -420,9 +455,11 @@ loop13:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y3
 	VFMADD231PS  Y3, Y4, Y1
 	VADDPS       Y1, Y5, Y3
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y3, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y1, Y5, Y1
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y1, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y6, Y1
@@ -432,6 +469,7 @@ loop13:
 	VFMADD231PS  Y0, Y2, Y1
 	VBROADCASTSS bits407b4000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y4, Y1
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y1, (SI)
 	ADDQ         DI, SI
 	ADDQ         $+224, R8
@@ -451,25 +489,32 @@ end10:
 	LEAQ    tails<>+0(SB), SI
 	VMOVUPS 32(SI)(BX*4), Y0
 	LEAQ    winogradArgs_pixels+0(AX), BX
-	MOVQ    CX, SI
-	MOVQ    $+7, DI
+	MOVQ    winogradArgs_ahead+0(AX), SI
+	ADDQ    DX, SI
+	MOVQ    CX, DI
+	MOVQ    $+7, R8
 
 loop15:
 	NOP
-	MOVQ         (BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y1
-	MOVQ         8(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y2
-	MOVQ         16(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y3
-	MOVQ         24(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y4
-	MOVQ         32(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
-	MOVQ         40(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
-	MOVQ         48(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y7
+	MOVQ         (BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y1
+	MOVQ         8(BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y2
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y3
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y4
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y7
 	VMOVAPS      Y6, Y8
 	VBROADCASTSS bits40161000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y2, Y8
@@ -482,9 +527,9 @@ loop15:
 	VBROADCASTSS bits3ea00000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y9
 	VADDPS       Y9, Y8, Y10
-	VMOVUPS      Y10, (SI)
+	VMOVUPS      Y10, (DI)
 	VSUBPS       Y9, Y8, Y8
-	VMOVUPS      Y8, 224(SI)
+	VMOVUPS      Y8, 224(DI)
 	VMOVAPS      Y6, Y8
 	VBROADCASTSS bits3e992000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y2, Y8
@@ -497,9 +542,9 @@ loop15:
 	VBROADCASTSS bits3f600000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y9
 	VADDPS       Y9, Y8, Y10
-	VMOVUPS      Y10, 448(SI)
+	VMOVUPS      Y10, 448(DI)
 	VSUBPS       Y9, Y8, Y8
-	VMOVUPS      Y8, 672(SI)
+	VMOVUPS      Y8, 672(DI)
 	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits3d992000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y2, Y6
@@ -512,9 +557,9 @@ loop15:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y5, Y2
 	VADDPS       Y2, Y6, Y4
-	VMOVUPS      Y4, 896(SI)
+	VMOVUPS      Y4, 896(DI)
 	VSUBPS       Y2, Y6, Y2
-	VMOVUPS      Y2, 1120(SI)
+	VMOVUPS      Y2, 1120(DI)
 	VMOVAPS      Y7, Y2
 	VBROADCASTSS bits3e6a7900<>+0(SB), Y4
 	VFNMADD231PS Y4, Y1, Y2
@@ -522,11 +567,11 @@ loop15:
 	VFMADD231PS  Y1, Y3, Y2
 	VBROADCASTSS bits407b4000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y2
-	VMOVUPS      Y2, 1344(SI)
-	ADDQ         $+32, SI
+	VMOVUPS      Y2, 1344(DI)
+	ADDQ         $+32, DI
 	ADDQ         $+56, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
+	SUBQ         $+1, R8
+	CMPQ         R8, $+0
 	JGT          loop15
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -555,9 +600,11 @@ loop16:
 	VBROADCASTSS bits3ea00000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y9
 	VADDPS       Y9, Y8, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y9, Y8, Y8
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y8, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y6, Y8
@@ -572,9 +619,11 @@ loop16:
 	VBROADCASTSS bits3f600000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y9
 	VADDPS       Y9, Y8, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y9, Y8, Y8
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y8, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y6, Y6
@@ -589,9 +638,11 @@ loop16:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y5, Y2
 	VADDPS       Y2, Y6, Y4
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y4, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y2, Y6, Y2
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y2, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y7, Y2
@@ -601,6 +652,7 @@ loop16:
 	VFMADD231PS  Y1, Y3, Y2
 	VBROADCASTSS bits407b4000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y2
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y2, Y0, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+224, SI
@@ -625,34 +677,42 @@ end9:
 loop19:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+8, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+8, R9
 
 loop20:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Y0
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Y1
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Y2
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Y3
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Y4
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Y5
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Y6
-	MOVQ         56(SI), R9
-	VMOVUPS      (R9)(DX*1), Y7
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Y0
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Y1
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y2
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y3
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y6
+	MOVQ         56(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y7
 	VMOVAPS      Y6, Y8
 	VSUBPS       Y0, Y8, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y2, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y8
 	VFNMADD231PS Y8, Y4, Y0
-	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y0, (R8)
 	VMOVAPS      Y2, Y0
 	VBROADCASTSS bits40880000<>+0(SB), Y8
 	VFNMADD231PS Y8, Y4, Y0
@@ -662,9 +722,9 @@ loop20:
 	VFNMADD231PS Y9, Y3, Y8
 	VADDPS       Y5, Y8, Y8
 	VADDPS       Y8, Y0, Y9
-	VMOVUPS      Y9, 256(DI)
+	VMOVUPS      Y9, 256(R8)
 	VSUBPS       Y8, Y0, Y0
-	VMOVUPS      Y0, 512(DI)
+	VMOVUPS      Y0, 512(R8)
 	VMOVAPS      Y6, Y0
 	VBROADCASTSS bits3e800000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y2, Y0
@@ -677,9 +737,9 @@ loop20:
 	VBROADCASTSS bits40000000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y5, Y8
 	VADDPS       Y8, Y0, Y9
-	VMOVUPS      Y9, 768(DI)
+	VMOVUPS      Y9, 768(R8)
 	VSUBPS       Y8, Y0, Y0
-	VMOVUPS      Y0, 1024(DI)
+	VMOVUPS      Y0, 1024(R8)
 	VMOVAPS      Y6, Y0
 	VBROADCASTSS bits40800000<>+0(SB), Y6
 	VFMADD231PS  Y6, Y2, Y0
@@ -692,20 +752,20 @@ loop20:
 	VBROADCASTSS bits3f000000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y5, Y2
 	VADDPS       Y2, Y0, Y4
-	VMOVUPS      Y4, 1280(DI)
+	VMOVUPS      Y4, 1280(R8)
 	VSUBPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 1536(DI)
+	VMOVUPS      Y0, 1536(R8)
 	VMOVAPS      Y7, Y0
 	VSUBPS       Y1, Y0, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y1
 	VFMADD231PS  Y1, Y3, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y0
-	VMOVUPS      Y0, 1792(DI)
-	ADDQ         $+32, DI
+	VMOVUPS      Y0, 1792(R8)
+	ADDQ         $+32, R8
 	ADDQ         $+64, SI
-	SUBQ         $+1, R8
-	CMPQ         R8, $+0
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
 	JGT          loop20
 	MOVQ         winogradArgs_points+0(AX), SI
 	ADDQ         DX, SI
@@ -729,6 +789,7 @@ loop21:
 	VFMADD231PS  Y8, Y2, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y8
 	VFNMADD231PS Y8, Y4, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y2, Y0
@@ -740,9 +801,11 @@ loop21:
 	VFNMADD231PS Y9, Y3, Y8
 	VADDPS       Y5, Y8, Y8
 	VADDPS       Y8, Y0, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y8, Y0, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y6, Y0
@@ -757,9 +820,11 @@ loop21:
 	VBROADCASTSS bits40000000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y5, Y8
 	VADDPS       Y8, Y0, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y8, Y0, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y6, Y0
@@ -774,9 +839,11 @@ loop21:
 	VBROADCASTSS bits3f000000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y5, Y2
 	VADDPS       Y2, Y0, Y4
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y4, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y2, Y0, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y7, Y0
@@ -785,6 +852,7 @@ loop21:
 	VFMADD231PS  Y1, Y3, Y0
 	VBROADCASTSS bits40a80000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	ADDQ         $+256, R8
@@ -804,34 +872,42 @@ end18:
 	LEAQ    tails<>+0(SB), SI
 	VMOVUPS 32(SI)(BX*4), Y0
 	LEAQ    winogradArgs_pixels+0(AX), BX
-	MOVQ    CX, SI
-	MOVQ    $+8, DI
+	MOVQ    winogradArgs_ahead+0(AX), SI
+	ADDQ    DX, SI
+	MOVQ    CX, DI
+	MOVQ    $+8, R8
 
 loop23:
 	NOP
-	MOVQ         (BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y1
-	MOVQ         8(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y2
-	MOVQ         16(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y3
-	MOVQ         24(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y4
-	MOVQ         32(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
-	MOVQ         40(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
-	MOVQ         48(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y7
-	MOVQ         56(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y8
+	MOVQ         (BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y1
+	MOVQ         8(BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y2
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y3
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y4
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y7
+	MOVQ         56(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y8
 	VMOVAPS      Y7, Y9
 	VSUBPS       Y1, Y9, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y3, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y9
 	VFNMADD231PS Y9, Y5, Y1
-	VMOVUPS      Y1, (SI)
+	VMOVUPS      Y1, (DI)
 	VMOVAPS      Y3, Y1
 	VBROADCASTSS bits40880000<>+0(SB), Y9
 	VFNMADD231PS Y9, Y5, Y1
@@ -841,9 +917,9 @@ loop23:
 	VFNMADD231PS Y10, Y4, Y9
 	VADDPS       Y6, Y9, Y9
 	VADDPS       Y9, Y1, Y10
-	VMOVUPS      Y10, 256(SI)
+	VMOVUPS      Y10, 256(DI)
 	VSUBPS       Y9, Y1, Y1
-	VMOVUPS      Y1, 512(SI)
+	VMOVUPS      Y1, 512(DI)
 	VMOVAPS      Y7, Y1
 	VBROADCASTSS bits3e800000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y3, Y1
@@ -856,9 +932,9 @@ loop23:
 	VBROADCASTSS bits40000000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y6, Y9
 	VADDPS       Y9, Y1, Y10
-	VMOVUPS      Y10, 768(SI)
+	VMOVUPS      Y10, 768(DI)
 	VSUBPS       Y9, Y1, Y1
-	VMOVUPS      Y1, 1024(SI)
+	VMOVUPS      Y1, 1024(DI)
 	VMOVAPS      Y7, Y1
 	VBROADCASTSS bits40800000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y3, Y1
@@ -871,20 +947,20 @@ loop23:
 	VBROADCASTSS bits3f000000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y6, Y3
 	VADDPS       Y3, Y1, Y5
-	VMOVUPS      Y5, 1280(SI)
+	VMOVUPS      Y5, 1280(DI)
 	VSUBPS       Y3, Y1, Y1
-	VMOVUPS      Y1, 1536(SI)
+	VMOVUPS      Y1, 1536(DI)
 	VMOVAPS      Y8, Y1
 	VSUBPS       Y2, Y1, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y2
 	VFMADD231PS  Y2, Y4, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y2
 	VFNMADD231PS Y2, Y6, Y1
-	VMOVUPS      Y1, 1792(SI)
-	ADDQ         $+32, SI
+	VMOVUPS      Y1, 1792(DI)
+	ADDQ         $+32, DI
 	ADDQ         $+64, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
+	SUBQ         $+1, R8
+	CMPQ         R8, $+0
 	JGT          loop23
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -908,6 +984,7 @@ loop24:
 	VFMADD231PS  Y9, Y3, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y9
 	VFNMADD231PS Y9, Y5, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y3, Y1
@@ -919,9 +996,11 @@ loop24:
 	VFNMADD231PS Y10, Y4, Y9
 	VADDPS       Y6, Y9, Y9
 	VADDPS       Y9, Y1, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y9, Y1, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y7, Y1
@@ -936,9 +1015,11 @@ loop24:
 	VBROADCASTSS bits40000000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y6, Y9
 	VADDPS       Y9, Y1, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y9, Y1, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y7, Y1
@@ -953,9 +1034,11 @@ loop24:
 	VBROADCASTSS bits3f000000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y6, Y3
 	VADDPS       Y3, Y1, Y5
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y5, Y0, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Y3, Y1, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Y8, Y1
@@ -964,6 +1047,7 @@ loop24:
 	VFMADD231PS  Y2, Y4, Y1
 	VBROADCASTSS bits40a80000<>+0(SB), Y2
 	VFNMADD231PS Y2, Y6, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+256, SI
@@ -988,29 +1072,39 @@ end17:
 loop27:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+9, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+9, R9
 
 loop28:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Y0
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Y1
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Y2
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Y3
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Y4
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Y5
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Y6
-	MOVQ         56(SI), R9
-	VMOVUPS      (R9)(DX*1), Y7
-	MOVQ         64(SI), R9
-	VMOVUPS      (R9)(DX*1), Y8
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Y0
+	MOVQ         8(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y1
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y2
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y3
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y6
+	MOVQ         56(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y7
+	MOVQ         64(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y8
 	VMOVAPS      Y6, Y9
 	VBROADCASTSS bits40100000<>+0(SB), Y10
 	VFNMADD231PS Y10, Y2, Y9
@@ -1019,9 +1113,9 @@ loop28:
 	VBROADCASTSS bits3f000000<>+0(SB), Y11
 	VFMADD231PS  Y11, Y4, Y10
 	VADDPS       Y10, Y9, Y11
-	VMOVUPS      Y11, (DI)
+	VMOVUPS      Y11, (R8)
 	VSUBPS       Y10, Y9, Y9
-	VMOVUPS      Y9, 288(DI)
+	VMOVUPS      Y9, 288(R8)
 	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits3e800000<>+0(SB), Y9
 	VFNMADD231PS Y9, Y2, Y6
@@ -1030,27 +1124,27 @@ loop28:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y2
 	VADDPS       Y2, Y6, Y9
-	VMOVUPS      Y9, 576(DI)
+	VMOVUPS      Y9, 576(R8)
 	VSUBPS       Y2, Y6, Y2
-	VMOVUPS      Y2, 864(DI)
+	VMOVUPS      Y2, 864(R8)
 	VMOVAPS      Y8, Y2
 	VBROADCASTSS bits3f100000<>+0(SB), Y6
 	VFMADD231PS  Y6, Y0, Y2
 	VBROADCASTSS bits40200000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y4, Y2
-	VMOVUPS      Y2, 1152(DI)
+	VMOVUPS      Y2, 1152(R8)
 	VMOVAPS      Y1, Y0
-	VMOVUPS      Y0, 1440(DI)
+	VMOVUPS      Y0, 1440(R8)
 	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, 1728(DI)
+	VMOVUPS      Y0, 1728(R8)
 	VMOVAPS      Y5, Y0
-	VMOVUPS      Y0, 2016(DI)
+	VMOVUPS      Y0, 2016(R8)
 	VMOVAPS      Y7, Y0
-	VMOVUPS      Y0, 2304(DI)
-	ADDQ         $+32, DI
+	VMOVUPS      Y0, 2304(R8)
+	ADDQ         $+32, R8
 	ADDQ         $+72, SI
-	SUBQ         $+1, R8
-	CMPQ         R8, $+0
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
 	JGT          loop28
 	MOVQ         winogradArgs_points+0(AX), SI
 	ADDQ         DX, SI
@@ -1077,9 +1171,11 @@ loop29:
 	VBROADCASTSS bits3f000000<>+0(SB), Y11
 	VFMADD231PS  Y11, Y4, Y10
 	VADDPS       Y10, Y9, Y11
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y11, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y10, Y9, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y6, Y6
@@ -1090,9 +1186,11 @@ loop29:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y4, Y2
 	VADDPS       Y2, Y6, Y9
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y9, (SI)
 	ADDQ         DI, SI
 	VSUBPS       Y2, Y6, Y2
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y2, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y8, Y2
@@ -1100,18 +1198,23 @@ loop29:
 	VFMADD231PS  Y6, Y0, Y2
 	VBROADCASTSS bits40200000<>+0(SB), Y0
 	VFNMADD231PS Y0, Y4, Y2
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y2, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y1, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y3, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y5, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	VMOVAPS      Y7, Y0
+	PREFETCHT0   128(SI)
 	VMOVUPS      Y0, (SI)
 	ADDQ         DI, SI
 	ADDQ         $+288, R8
@@ -1131,29 +1234,39 @@ end26:
 	LEAQ    tails<>+0(SB), SI
 	VMOVUPS 32(SI)(BX*4), Y0
 	LEAQ    winogradArgs_pixels+0(AX), BX
-	MOVQ    CX, SI
-	MOVQ    $+9, DI
+	MOVQ    winogradArgs_ahead+0(AX), SI
+	ADDQ    DX, SI
+	MOVQ    CX, DI
+	MOVQ    $+9, R8
 
 loop31:
 	NOP
-	MOVQ         (BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y1
-	MOVQ         8(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y2
-	MOVQ         16(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y3
-	MOVQ         24(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y4
-	MOVQ         32(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
-	MOVQ         40(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
-	MOVQ         48(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y7
-	MOVQ         56(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y8
-	MOVQ         64(BX), R8
-	VMASKMOVPS   (R8)(DX*1), Y0, Y9
+	MOVQ         (BX), R9
+	VMASKMOVPS   (R9)(DX*1), Y0, Y1
+	MOVQ         8(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y2
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y3
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y4
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y7
+	MOVQ         56(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y8
+	MOVQ         64(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y9
 	VMOVAPS      Y7, Y10
 	VBROADCASTSS bits40100000<>+0(SB), Y11
 	VFNMADD231PS Y11, Y3, Y10
@@ -1162,9 +1275,9 @@ loop31:
 	VBROADCASTSS bits3f000000<>+0(SB), Y12
 	VFMADD231PS  Y12, Y5, Y11
 	VADDPS       Y11, Y10, Y12
-	VMOVUPS      Y12, (SI)
+	VMOVUPS      Y12, (DI)
 	VSUBPS       Y11, Y10, Y10
-	VMOVUPS      Y10, 288(SI)
+	VMOVUPS      Y10, 288(DI)
 	VMOVAPS      Y7, Y7
 	VBROADCASTSS bits3e800000<>+0(SB), Y10
 	VFNMADD231PS Y10, Y3, Y7
@@ -1173,27 +1286,27 @@ loop31:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y3
 	VADDPS       Y3, Y7, Y10
-	VMOVUPS      Y10, 576(SI)
+	VMOVUPS      Y10, 576(DI)
 	VSUBPS       Y3, Y7, Y3
-	VMOVUPS      Y3, 864(SI)
+	VMOVUPS      Y3, 864(DI)
 	VMOVAPS      Y9, Y3
 	VBROADCASTSS bits3f100000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y1, Y3
 	VBROADCASTSS bits40200000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y3
-	VMOVUPS      Y3, 1152(SI)
+	VMOVUPS      Y3, 1152(DI)
 	VMOVAPS      Y2, Y1
-	VMOVUPS      Y1, 1440(SI)
+	VMOVUPS      Y1, 1440(DI)
 	VMOVAPS      Y4, Y1
-	VMOVUPS      Y1, 1728(SI)
+	VMOVUPS      Y1, 1728(DI)
 	VMOVAPS      Y6, Y1
-	VMOVUPS      Y1, 2016(SI)
+	VMOVUPS      Y1, 2016(DI)
 	VMOVAPS      Y8, Y1
-	VMOVUPS      Y1, 2304(SI)
-	ADDQ         $+32, SI
+	VMOVUPS      Y1, 2304(DI)
+	ADDQ         $+32, DI
 	ADDQ         $+72, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
+	SUBQ         $+1, R8
+	CMPQ         R8, $+0
 	JGT          loop31
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -1219,9 +1332,11 @@ loop32:
 	VBROADCASTSS bits3f000000<>+0(SB), Y12
 	VFMADD231PS  Y12, Y5, Y11
 	VADDPS       Y11, Y10, Y12
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y12, Y0, (BX)
 	ADDQ         AX, BX
 	VSUBPS       Y11, Y10, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y7, Y7
@@ -1232,9 +1347,11 @@ loop32:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y5, Y3
 	VADDPS       Y3, Y7, Y10
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y10, Y0, (BX)
 	ADDQ         AX, BX
 	VSUBPS       Y3, Y7, Y3
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y3, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y9, Y3
@@ -1242,18 +1359,23 @@ loop32:
 	VFMADD231PS  Y7, Y1, Y3
 	VBROADCASTSS bits40200000<>+0(SB), Y1
 	VFNMADD231PS Y1, Y5, Y3
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y3, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y2, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y4, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y6, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Y8, Y1
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   Y1, Y0, (BX)
 	ADDQ         AX, BX
 	ADDQ         $+288, CX
@@ -1402,7 +1524,7 @@ DATA bits3f100000<>+0(SB)/4, $0x3f100000
 GLOBL bits3f100000<>(SB), RODATA|NOPTR, $4
 
 // func winogradInputAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·winogradInputAVX512(SB), $5248-8
 	MOVQ p+0(FP), AX
 	LEAQ 64(SP), CX
@@ -1427,23 +1549,152 @@ TEXT ·winogradInputAVX512(SB), $5248-8
 loop3:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+6, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+6, R9
 
 loop4:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Z6
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Z7
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Z8
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Z9
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Z10
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Z11
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Z6
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Z7
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z8
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z9
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z10
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z0, Z6, Z12
+	VFNMADD231PS Z1, Z8, Z12
+	VMOVUPS      Z12, (R8)
+	VMOVAPS      Z10, Z6
+	VFNMADD231PS Z2, Z8, Z6
+	VBROADCASTSS bitsbfb40000<>+0(SB), Z12
+	VMULPS       Z12, Z7, Z12
+	VFMADD231PS  Z3, Z9, Z12
+	VADDPS       Z12, Z6, Z13
+	VMOVUPS      Z13, 384(R8)
+	VSUBPS       Z12, Z6, Z6
+	VMOVUPS      Z6, 768(R8)
+	VMOVAPS      Z10, Z6
+	VFNMADD231PS Z4, Z8, Z6
+	VBROADCASTSS bitsbf160000<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z8
+	VFMADD231PS  Z5, Z9, Z8
+	VADDPS       Z8, Z6, Z10
+	VMOVUPS      Z10, 1152(R8)
+	VSUBPS       Z8, Z6, Z6
+	VMOVUPS      Z6, 1536(R8)
+	VMOVAPS      Z11, Z6
+	VFMADD231PS  Z0, Z7, Z6
+	VFNMADD231PS Z1, Z9, Z6
+	VMOVUPS      Z6, 1920(R8)
+	ADDQ         $+64, R8
+	ADDQ         $+48, SI
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop4
+	MOVQ         winogradArgs_points+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         winogradArgs_step+0(AX), DI
+	MOVQ         CX, R8
+	MOVQ         $+6, R9
+
+loop5:
+	NOP
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	VMOVUPS      128(R8), Z8
+	VMOVUPS      192(R8), Z9
+	VMOVUPS      256(R8), Z10
+	VMOVUPS      320(R8), Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z0, Z6, Z12
+	VFNMADD231PS Z1, Z8, Z12
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z10, Z6
+	VFNMADD231PS Z2, Z8, Z6
+	VBROADCASTSS bitsbfb40000<>+0(SB), Z12
+	VMULPS       Z12, Z7, Z12
+	VFMADD231PS  Z3, Z9, Z12
+	VADDPS       Z12, Z6, Z13
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z12, Z6, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z10, Z6
+	VFNMADD231PS Z4, Z8, Z6
+	VBROADCASTSS bitsbf160000<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z8
+	VFMADD231PS  Z5, Z9, Z8
+	VADDPS       Z8, Z6, Z10
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z10, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z8, Z6, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z11, Z6
+	VFMADD231PS  Z0, Z7, Z6
+	VFNMADD231PS Z1, Z9, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	ADDQ         $+384, R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop5
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	CMPQ         BX, $+16
+	JGE          loop3
+
+end2:
+	NOP
+	CMPQ  BX, $+0
+	JLE   end6
+	MOVQ  $-1, SI
+	BZHIQ BX, SI, SI
+	KMOVW SI, K1
+	LEAQ  winogradArgs_pixels+0(AX), BX
+	MOVQ  winogradArgs_ahead+0(AX), SI
+	ADDQ  DX, SI
+	MOVQ  CX, DI
+	MOVQ  $+6, R8
+
+loop7:
+	NOP
+	MOVQ         (BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z6
+	MOVQ         8(BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z7
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z8
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z9
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z10
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z11
 	VMOVAPS      Z10, Z12
 	VFMADD231PS  Z0, Z6, Z12
 	VFNMADD231PS Z1, Z8, Z12
@@ -1471,120 +1722,9 @@ loop4:
 	VFNMADD231PS Z1, Z9, Z6
 	VMOVUPS      Z6, 1920(DI)
 	ADDQ         $+64, DI
-	ADDQ         $+48, SI
+	ADDQ         $+48, BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+0
-	JGT          loop4
-	MOVQ         winogradArgs_points+0(AX), SI
-	ADDQ         DX, SI
-	MOVQ         winogradArgs_step+0(AX), DI
-	MOVQ         CX, R8
-	MOVQ         $+6, R9
-
-loop5:
-	NOP
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VMOVUPS      128(R8), Z8
-	VMOVUPS      192(R8), Z9
-	VMOVUPS      256(R8), Z10
-	VMOVUPS      320(R8), Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z0, Z6, Z12
-	VFNMADD231PS Z1, Z8, Z12
-	VMOVUPS      Z12, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z10, Z6
-	VFNMADD231PS Z2, Z8, Z6
-	VBROADCASTSS bitsbfb40000<>+0(SB), Z12
-	VMULPS       Z12, Z7, Z12
-	VFMADD231PS  Z3, Z9, Z12
-	VADDPS       Z12, Z6, Z13
-	VMOVUPS      Z13, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z12, Z6, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z10, Z6
-	VFNMADD231PS Z4, Z8, Z6
-	VBROADCASTSS bitsbf160000<>+0(SB), Z8
-	VMULPS       Z8, Z7, Z8
-	VFMADD231PS  Z5, Z9, Z8
-	VADDPS       Z8, Z6, Z10
-	VMOVUPS      Z10, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z8, Z6, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z11, Z6
-	VFMADD231PS  Z0, Z7, Z6
-	VFNMADD231PS Z1, Z9, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	ADDQ         $+384, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop5
-	ADDQ         $+64, DX
-	SUBQ         $+16, BX
-	CMPQ         BX, $+16
-	JGE          loop3
-
-end2:
-	NOP
-	CMPQ  BX, $+0
-	JLE   end6
-	MOVQ  $-1, SI
-	BZHIQ BX, SI, SI
-	KMOVW SI, K1
-	LEAQ  winogradArgs_pixels+0(AX), BX
-	MOVQ  CX, SI
-	MOVQ  $+6, DI
-
-loop7:
-	NOP
-	MOVQ         (BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z6
-	MOVQ         8(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z7
-	MOVQ         16(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z8
-	MOVQ         24(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z9
-	MOVQ         32(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z10
-	MOVQ         40(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z0, Z6, Z12
-	VFNMADD231PS Z1, Z8, Z12
-	VMOVUPS      Z12, (SI)
-	VMOVAPS      Z10, Z6
-	VFNMADD231PS Z2, Z8, Z6
-	VBROADCASTSS bitsbfb40000<>+0(SB), Z12
-	VMULPS       Z12, Z7, Z12
-	VFMADD231PS  Z3, Z9, Z12
-	VADDPS       Z12, Z6, Z13
-	VMOVUPS      Z13, 384(SI)
-	VSUBPS       Z12, Z6, Z6
-	VMOVUPS      Z6, 768(SI)
-	VMOVAPS      Z10, Z6
-	VFNMADD231PS Z4, Z8, Z6
-	VBROADCASTSS bitsbf160000<>+0(SB), Z8
-	VMULPS       Z8, Z7, Z8
-	VFMADD231PS  Z5, Z9, Z8
-	VADDPS       Z8, Z6, Z10
-	VMOVUPS      Z10, 1152(SI)
-	VSUBPS       Z8, Z6, Z6
-	VMOVUPS      Z6, 1536(SI)
-	VMOVAPS      Z11, Z6
-	VFMADD231PS  Z0, Z7, Z6
-	VFNMADD231PS Z1, Z9, Z6
-	VMOVUPS      Z6, 1920(SI)
-	ADDQ         $+64, SI
-	ADDQ         $+48, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
 	JGT          loop7
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -1603,6 +1743,7 @@ loop8:
 	VMOVAPS      Z10, Z12
 	VFMADD231PS  Z0, Z6, Z12
 	VFNMADD231PS Z1, Z8, Z12
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z12, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z10, Z6
@@ -1611,9 +1752,11 @@ loop8:
 	VMULPS       Z12, Z7, Z12
 	VFMADD231PS  Z3, Z9, Z12
 	VADDPS       Z12, Z6, Z13
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z13, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z12, Z6, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z10, Z6
@@ -1622,14 +1765,17 @@ loop8:
 	VMULPS       Z8, Z7, Z8
 	VFMADD231PS  Z5, Z9, Z8
 	VADDPS       Z8, Z6, Z10
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z10, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z8, Z6, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z11, Z6
 	VFMADD231PS  Z0, Z7, Z6
 	VFNMADD231PS Z1, Z9, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+384, SI
@@ -1670,25 +1816,183 @@ end1:
 loop11:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+7, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+7, R9
 
 loop12:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Z16
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Z17
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Z18
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Z19
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Z20
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Z21
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Z22
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Z16
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Z17
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z18
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z19
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z20
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z21
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z22
+	VMOVAPS      Z21, Z23
+	VFMADD231PS  Z1, Z17, Z23
+	VFNMADD231PS Z3, Z19, Z23
+	VMULPS       Z0, Z16, Z24
+	VFNMADD231PS Z2, Z18, Z24
+	VFMADD231PS  Z4, Z20, Z24
+	VADDPS       Z24, Z23, Z25
+	VMOVUPS      Z25, (R8)
+	VSUBPS       Z24, Z23, Z23
+	VMOVUPS      Z23, 448(R8)
+	VMOVAPS      Z21, Z23
+	VFMADD231PS  Z6, Z17, Z23
+	VFNMADD231PS Z8, Z19, Z23
+	VMULPS       Z5, Z16, Z24
+	VFNMADD231PS Z7, Z18, Z24
+	VFMADD231PS  Z9, Z20, Z24
+	VADDPS       Z24, Z23, Z25
+	VMOVUPS      Z25, 896(R8)
+	VSUBPS       Z24, Z23, Z23
+	VMOVUPS      Z23, 1344(R8)
+	VMOVAPS      Z21, Z21
+	VFMADD231PS  Z11, Z17, Z21
+	VFNMADD231PS Z13, Z19, Z21
+	VMULPS       Z10, Z16, Z17
+	VFNMADD231PS Z12, Z18, Z17
+	VFMADD231PS  Z14, Z20, Z17
+	VADDPS       Z17, Z21, Z19
+	VMOVUPS      Z19, 1792(R8)
+	VSUBPS       Z17, Z21, Z17
+	VMOVUPS      Z17, 2240(R8)
+	VMOVAPS      Z22, Z17
+	VFNMADD231PS Z15, Z16, Z17
+	VBROADCASTSS bits402dfd00<>+0(SB), Z16
+	VFMADD231PS  Z16, Z18, Z17
+	VBROADCASTSS bits407b4000<>+0(SB), Z16
+	VFNMADD231PS Z16, Z20, Z17
+	VMOVUPS      Z17, 2688(R8)
+	ADDQ         $+64, R8
+	ADDQ         $+56, SI
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop12
+	MOVQ         winogradArgs_points+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         winogradArgs_step+0(AX), DI
+	MOVQ         CX, R8
+	MOVQ         $+7, R9
+
+loop13:
+	NOP
+	VMOVUPS      (R8), Z16
+	VMOVUPS      64(R8), Z17
+	VMOVUPS      128(R8), Z18
+	VMOVUPS      192(R8), Z19
+	VMOVUPS      256(R8), Z20
+	VMOVUPS      320(R8), Z21
+	VMOVUPS      384(R8), Z22
+	VMOVAPS      Z21, Z23
+	VFMADD231PS  Z1, Z17, Z23
+	VFNMADD231PS Z3, Z19, Z23
+	VMULPS       Z0, Z16, Z24
+	VFNMADD231PS Z2, Z18, Z24
+	VFMADD231PS  Z4, Z20, Z24
+	VADDPS       Z24, Z23, Z25
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z25, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z24, Z23, Z23
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z21, Z23
+	VFMADD231PS  Z6, Z17, Z23
+	VFNMADD231PS Z8, Z19, Z23
+	VMULPS       Z5, Z16, Z24
+	VFNMADD231PS Z7, Z18, Z24
+	VFMADD231PS  Z9, Z20, Z24
+	VADDPS       Z24, Z23, Z25
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z25, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z24, Z23, Z23
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z21, Z21
+	VFMADD231PS  Z11, Z17, Z21
+	VFNMADD231PS Z13, Z19, Z21
+	VMULPS       Z10, Z16, Z17
+	VFNMADD231PS Z12, Z18, Z17
+	VFMADD231PS  Z14, Z20, Z17
+	VADDPS       Z17, Z21, Z19
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z17, Z21, Z17
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z22, Z17
+	VFNMADD231PS Z15, Z16, Z17
+	VBROADCASTSS bits402dfd00<>+0(SB), Z16
+	VFMADD231PS  Z16, Z18, Z17
+	VBROADCASTSS bits407b4000<>+0(SB), Z16
+	VFNMADD231PS Z16, Z20, Z17
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	ADDQ         $+448, R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop13
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	CMPQ         BX, $+16
+	JGE          loop11
+
+end10:
+	NOP
+	CMPQ  BX, $+0
+	JLE   end14
+	MOVQ  $-1, SI
+	BZHIQ BX, SI, SI
+	KMOVW SI, K1
+	LEAQ  winogradArgs_pixels+0(AX), BX
+	MOVQ  winogradArgs_ahead+0(AX), SI
+	ADDQ  DX, SI
+	MOVQ  CX, DI
+	MOVQ  $+7, R8
+
+loop15:
+	NOP
+	MOVQ         (BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z16
+	MOVQ         8(BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z17
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z18
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z19
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z20
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z21
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z22
 	VMOVAPS      Z21, Z23
 	VFMADD231PS  Z1, Z17, Z23
 	VFNMADD231PS Z3, Z19, Z23
@@ -1727,146 +2031,9 @@ loop12:
 	VFNMADD231PS Z16, Z20, Z17
 	VMOVUPS      Z17, 2688(DI)
 	ADDQ         $+64, DI
-	ADDQ         $+56, SI
+	ADDQ         $+56, BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+0
-	JGT          loop12
-	MOVQ         winogradArgs_points+0(AX), SI
-	ADDQ         DX, SI
-	MOVQ         winogradArgs_step+0(AX), DI
-	MOVQ         CX, R8
-	MOVQ         $+7, R9
-
-loop13:
-	NOP
-	VMOVUPS      (R8), Z16
-	VMOVUPS      64(R8), Z17
-	VMOVUPS      128(R8), Z18
-	VMOVUPS      192(R8), Z19
-	VMOVUPS      256(R8), Z20
-	VMOVUPS      320(R8), Z21
-	VMOVUPS      384(R8), Z22
-	VMOVAPS      Z21, Z23
-	VFMADD231PS  Z1, Z17, Z23
-	VFNMADD231PS Z3, Z19, Z23
-	VMULPS       Z0, Z16, Z24
-	VFNMADD231PS Z2, Z18, Z24
-	VFMADD231PS  Z4, Z20, Z24
-	VADDPS       Z24, Z23, Z25
-	VMOVUPS      Z25, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z24, Z23, Z23
-	VMOVUPS      Z23, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z21, Z23
-	VFMADD231PS  Z6, Z17, Z23
-	VFNMADD231PS Z8, Z19, Z23
-	VMULPS       Z5, Z16, Z24
-	VFNMADD231PS Z7, Z18, Z24
-	VFMADD231PS  Z9, Z20, Z24
-	VADDPS       Z24, Z23, Z25
-	VMOVUPS      Z25, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z24, Z23, Z23
-	VMOVUPS      Z23, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z21, Z21
-	VFMADD231PS  Z11, Z17, Z21
-	VFNMADD231PS Z13, Z19, Z21
-	VMULPS       Z10, Z16, Z17
-	VFNMADD231PS Z12, Z18, Z17
-	VFMADD231PS  Z14, Z20, Z17
-	VADDPS       Z17, Z21, Z19
-	VMOVUPS      Z19, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z17, Z21, Z17
-	VMOVUPS      Z17, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z22, Z17
-	VFNMADD231PS Z15, Z16, Z17
-	VBROADCASTSS bits402dfd00<>+0(SB), Z16
-	VFMADD231PS  Z16, Z18, Z17
-	VBROADCASTSS bits407b4000<>+0(SB), Z16
-	VFNMADD231PS Z16, Z20, Z17
-	VMOVUPS      Z17, (SI)
-	ADDQ         DI, SI
-	ADDQ         $+448, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop13
-	ADDQ         $+64, DX
-	SUBQ         $+16, BX
-	CMPQ         BX, $+16
-	JGE          loop11
-
-end10:
-	NOP
-	CMPQ  BX, $+0
-	JLE   end14
-	MOVQ  $-1, SI
-	BZHIQ BX, SI, SI
-	KMOVW SI, K1
-	LEAQ  winogradArgs_pixels+0(AX), BX
-	MOVQ  CX, SI
-	MOVQ  $+7, DI
-
-loop15:
-	NOP
-	MOVQ         (BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z16
-	MOVQ         8(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z17
-	MOVQ         16(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z18
-	MOVQ         24(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z19
-	MOVQ         32(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z20
-	MOVQ         40(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z21
-	MOVQ         48(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z22
-	VMOVAPS      Z21, Z23
-	VFMADD231PS  Z1, Z17, Z23
-	VFNMADD231PS Z3, Z19, Z23
-	VMULPS       Z0, Z16, Z24
-	VFNMADD231PS Z2, Z18, Z24
-	VFMADD231PS  Z4, Z20, Z24
-	VADDPS       Z24, Z23, Z25
-	VMOVUPS      Z25, (SI)
-	VSUBPS       Z24, Z23, Z23
-	VMOVUPS      Z23, 448(SI)
-	VMOVAPS      Z21, Z23
-	VFMADD231PS  Z6, Z17, Z23
-	VFNMADD231PS Z8, Z19, Z23
-	VMULPS       Z5, Z16, Z24
-	VFNMADD231PS Z7, Z18, Z24
-	VFMADD231PS  Z9, Z20, Z24
-	VADDPS       Z24, Z23, Z25
-	VMOVUPS      Z25, 896(SI)
-	VSUBPS       Z24, Z23, Z23
-	VMOVUPS      Z23, 1344(SI)
-	VMOVAPS      Z21, Z21
-	VFMADD231PS  Z11, Z17, Z21
-	VFNMADD231PS Z13, Z19, Z21
-	VMULPS       Z10, Z16, Z17
-	VFNMADD231PS Z12, Z18, Z17
-	VFMADD231PS  Z14, Z20, Z17
-	VADDPS       Z17, Z21, Z19
-	VMOVUPS      Z19, 1792(SI)
-	VSUBPS       Z17, Z21, Z17
-	VMOVUPS      Z17, 2240(SI)
-	VMOVAPS      Z22, Z17
-	VFNMADD231PS Z15, Z16, Z17
-	VBROADCASTSS bits402dfd00<>+0(SB), Z16
-	VFMADD231PS  Z16, Z18, Z17
-	VBROADCASTSS bits407b4000<>+0(SB), Z16
-	VFNMADD231PS Z16, Z20, Z17
-	VMOVUPS      Z17, 2688(SI)
-	ADDQ         $+64, SI
-	ADDQ         $+56, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
 	JGT          loop15
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -1890,9 +2057,11 @@ loop16:
 	VFNMADD231PS Z2, Z18, Z24
 	VFMADD231PS  Z4, Z20, Z24
 	VADDPS       Z24, Z23, Z25
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z25, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z24, Z23, Z23
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z23, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z21, Z23
@@ -1902,9 +2071,11 @@ loop16:
 	VFNMADD231PS Z7, Z18, Z24
 	VFMADD231PS  Z9, Z20, Z24
 	VADDPS       Z24, Z23, Z25
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z25, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z24, Z23, Z23
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z23, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z21, Z21
@@ -1914,9 +2085,11 @@ loop16:
 	VFNMADD231PS Z12, Z18, Z17
 	VFMADD231PS  Z14, Z20, Z17
 	VADDPS       Z17, Z21, Z19
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z19, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z17, Z21, Z17
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z17, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z22, Z17
@@ -1925,6 +2098,7 @@ loop16:
 	VFMADD231PS  Z16, Z18, Z17
 	VBROADCASTSS bits407b4000<>+0(SB), Z16
 	VFNMADD231PS Z16, Z20, Z17
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z17, K1, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+448, SI
@@ -1958,27 +2132,198 @@ end9:
 loop19:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+8, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+8, R9
 
 loop20:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Z9
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Z10
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Z11
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Z12
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Z13
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Z14
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Z15
-	MOVQ         56(SI), R9
-	VMOVUPS      (R9)(DX*1), Z16
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Z9
+	MOVQ         8(SI), R10
+	VMOVUPS      (R10)(DX*1), Z10
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z11
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z12
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z13
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z14
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z15
+	MOVQ         56(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z16
+	VMOVAPS      Z15, Z17
+	VSUBPS       Z9, Z17, Z9
+	VFMADD231PS  Z0, Z11, Z9
+	VFNMADD231PS Z0, Z13, Z9
+	VMOVUPS      Z9, (R8)
+	VMOVAPS      Z11, Z9
+	VFNMADD231PS Z1, Z13, Z9
+	VADDPS       Z15, Z9, Z9
+	VMOVAPS      Z10, Z17
+	VFNMADD231PS Z1, Z12, Z17
+	VADDPS       Z14, Z17, Z17
+	VADDPS       Z17, Z9, Z18
+	VMOVUPS      Z18, 512(R8)
+	VSUBPS       Z17, Z9, Z9
+	VMOVUPS      Z9, 1024(R8)
+	VMOVAPS      Z15, Z9
+	VFMADD231PS  Z3, Z11, Z9
+	VFNMADD231PS Z5, Z13, Z9
+	VMULPS       Z2, Z10, Z17
+	VFNMADD231PS Z4, Z12, Z17
+	VFMADD231PS  Z6, Z14, Z17
+	VADDPS       Z17, Z9, Z18
+	VMOVUPS      Z18, 1536(R8)
+	VSUBPS       Z17, Z9, Z9
+	VMOVUPS      Z9, 2048(R8)
+	VMOVAPS      Z15, Z9
+	VFMADD231PS  Z7, Z11, Z9
+	VFNMADD231PS Z8, Z13, Z9
+	VMULPS       Z6, Z10, Z11
+	VFNMADD231PS Z4, Z12, Z11
+	VFMADD231PS  Z2, Z14, Z11
+	VADDPS       Z11, Z9, Z13
+	VMOVUPS      Z13, 2560(R8)
+	VSUBPS       Z11, Z9, Z9
+	VMOVUPS      Z9, 3072(R8)
+	VMOVAPS      Z16, Z9
+	VSUBPS       Z10, Z9, Z9
+	VFMADD231PS  Z0, Z12, Z9
+	VFNMADD231PS Z0, Z14, Z9
+	VMOVUPS      Z9, 3584(R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, SI
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop20
+	MOVQ         winogradArgs_points+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         winogradArgs_step+0(AX), DI
+	MOVQ         CX, R8
+	MOVQ         $+8, R9
+
+loop21:
+	NOP
+	VMOVUPS      (R8), Z9
+	VMOVUPS      64(R8), Z10
+	VMOVUPS      128(R8), Z11
+	VMOVUPS      192(R8), Z12
+	VMOVUPS      256(R8), Z13
+	VMOVUPS      320(R8), Z14
+	VMOVUPS      384(R8), Z15
+	VMOVUPS      448(R8), Z16
+	VMOVAPS      Z15, Z17
+	VSUBPS       Z9, Z17, Z9
+	VFMADD231PS  Z0, Z11, Z9
+	VFNMADD231PS Z0, Z13, Z9
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z11, Z9
+	VFNMADD231PS Z1, Z13, Z9
+	VADDPS       Z15, Z9, Z9
+	VMOVAPS      Z10, Z17
+	VFNMADD231PS Z1, Z12, Z17
+	VADDPS       Z14, Z17, Z17
+	VADDPS       Z17, Z9, Z18
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z17, Z9, Z9
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z15, Z9
+	VFMADD231PS  Z3, Z11, Z9
+	VFNMADD231PS Z5, Z13, Z9
+	VMULPS       Z2, Z10, Z17
+	VFNMADD231PS Z4, Z12, Z17
+	VFMADD231PS  Z6, Z14, Z17
+	VADDPS       Z17, Z9, Z18
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z17, Z9, Z9
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z15, Z9
+	VFMADD231PS  Z7, Z11, Z9
+	VFNMADD231PS Z8, Z13, Z9
+	VMULPS       Z6, Z10, Z11
+	VFNMADD231PS Z4, Z12, Z11
+	VFMADD231PS  Z2, Z14, Z11
+	VADDPS       Z11, Z9, Z13
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z11, Z9, Z9
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z16, Z9
+	VSUBPS       Z10, Z9, Z9
+	VFMADD231PS  Z0, Z12, Z9
+	VFNMADD231PS Z0, Z14, Z9
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	ADDQ         $+512, R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop21
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	CMPQ         BX, $+16
+	JGE          loop19
+
+end18:
+	NOP
+	CMPQ  BX, $+0
+	JLE   end22
+	MOVQ  $-1, SI
+	BZHIQ BX, SI, SI
+	KMOVW SI, K1
+	LEAQ  winogradArgs_pixels+0(AX), BX
+	MOVQ  winogradArgs_ahead+0(AX), SI
+	ADDQ  DX, SI
+	MOVQ  CX, DI
+	MOVQ  $+8, R8
+
+loop23:
+	NOP
+	MOVQ         (BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z9
+	MOVQ         8(BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z10
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z11
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z12
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z13
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z14
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z15
+	MOVQ         56(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z16
 	VMOVAPS      Z15, Z17
 	VSUBPS       Z9, Z17, Z9
 	VFMADD231PS  Z0, Z11, Z9
@@ -2020,156 +2365,9 @@ loop20:
 	VFNMADD231PS Z0, Z14, Z9
 	VMOVUPS      Z9, 3584(DI)
 	ADDQ         $+64, DI
-	ADDQ         $+64, SI
+	ADDQ         $+64, BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+0
-	JGT          loop20
-	MOVQ         winogradArgs_points+0(AX), SI
-	ADDQ         DX, SI
-	MOVQ         winogradArgs_step+0(AX), DI
-	MOVQ         CX, R8
-	MOVQ         $+8, R9
-
-loop21:
-	NOP
-	VMOVUPS      (R8), Z9
-	VMOVUPS      64(R8), Z10
-	VMOVUPS      128(R8), Z11
-	VMOVUPS      192(R8), Z12
-	VMOVUPS      256(R8), Z13
-	VMOVUPS      320(R8), Z14
-	VMOVUPS      384(R8), Z15
-	VMOVUPS      448(R8), Z16
-	VMOVAPS      Z15, Z17
-	VSUBPS       Z9, Z17, Z9
-	VFMADD231PS  Z0, Z11, Z9
-	VFNMADD231PS Z0, Z13, Z9
-	VMOVUPS      Z9, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z11, Z9
-	VFNMADD231PS Z1, Z13, Z9
-	VADDPS       Z15, Z9, Z9
-	VMOVAPS      Z10, Z17
-	VFNMADD231PS Z1, Z12, Z17
-	VADDPS       Z14, Z17, Z17
-	VADDPS       Z17, Z9, Z18
-	VMOVUPS      Z18, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z17, Z9, Z9
-	VMOVUPS      Z9, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z15, Z9
-	VFMADD231PS  Z3, Z11, Z9
-	VFNMADD231PS Z5, Z13, Z9
-	VMULPS       Z2, Z10, Z17
-	VFNMADD231PS Z4, Z12, Z17
-	VFMADD231PS  Z6, Z14, Z17
-	VADDPS       Z17, Z9, Z18
-	VMOVUPS      Z18, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z17, Z9, Z9
-	VMOVUPS      Z9, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z15, Z9
-	VFMADD231PS  Z7, Z11, Z9
-	VFNMADD231PS Z8, Z13, Z9
-	VMULPS       Z6, Z10, Z11
-	VFNMADD231PS Z4, Z12, Z11
-	VFMADD231PS  Z2, Z14, Z11
-	VADDPS       Z11, Z9, Z13
-	VMOVUPS      Z13, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z11, Z9, Z9
-	VMOVUPS      Z9, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z16, Z9
-	VSUBPS       Z10, Z9, Z9
-	VFMADD231PS  Z0, Z12, Z9
-	VFNMADD231PS Z0, Z14, Z9
-	VMOVUPS      Z9, (SI)
-	ADDQ         DI, SI
-	ADDQ         $+512, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop21
-	ADDQ         $+64, DX
-	SUBQ         $+16, BX
-	CMPQ         BX, $+16
-	JGE          loop19
-
-end18:
-	NOP
-	CMPQ  BX, $+0
-	JLE   end22
-	MOVQ  $-1, SI
-	BZHIQ BX, SI, SI
-	KMOVW SI, K1
-	LEAQ  winogradArgs_pixels+0(AX), BX
-	MOVQ  CX, SI
-	MOVQ  $+8, DI
-
-loop23:
-	NOP
-	MOVQ         (BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z9
-	MOVQ         8(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z10
-	MOVQ         16(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z11
-	MOVQ         24(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z12
-	MOVQ         32(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z13
-	MOVQ         40(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z14
-	MOVQ         48(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z15
-	MOVQ         56(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z16
-	VMOVAPS      Z15, Z17
-	VSUBPS       Z9, Z17, Z9
-	VFMADD231PS  Z0, Z11, Z9
-	VFNMADD231PS Z0, Z13, Z9
-	VMOVUPS      Z9, (SI)
-	VMOVAPS      Z11, Z9
-	VFNMADD231PS Z1, Z13, Z9
-	VADDPS       Z15, Z9, Z9
-	VMOVAPS      Z10, Z17
-	VFNMADD231PS Z1, Z12, Z17
-	VADDPS       Z14, Z17, Z17
-	VADDPS       Z17, Z9, Z18
-	VMOVUPS      Z18, 512(SI)
-	VSUBPS       Z17, Z9, Z9
-	VMOVUPS      Z9, 1024(SI)
-	VMOVAPS      Z15, Z9
-	VFMADD231PS  Z3, Z11, Z9
-	VFNMADD231PS Z5, Z13, Z9
-	VMULPS       Z2, Z10, Z17
-	VFNMADD231PS Z4, Z12, Z17
-	VFMADD231PS  Z6, Z14, Z17
-	VADDPS       Z17, Z9, Z18
-	VMOVUPS      Z18, 1536(SI)
-	VSUBPS       Z17, Z9, Z9
-	VMOVUPS      Z9, 2048(SI)
-	VMOVAPS      Z15, Z9
-	VFMADD231PS  Z7, Z11, Z9
-	VFNMADD231PS Z8, Z13, Z9
-	VMULPS       Z6, Z10, Z11
-	VFNMADD231PS Z4, Z12, Z11
-	VFMADD231PS  Z2, Z14, Z11
-	VADDPS       Z11, Z9, Z13
-	VMOVUPS      Z13, 2560(SI)
-	VSUBPS       Z11, Z9, Z9
-	VMOVUPS      Z9, 3072(SI)
-	VMOVAPS      Z16, Z9
-	VSUBPS       Z10, Z9, Z9
-	VFMADD231PS  Z0, Z12, Z9
-	VFNMADD231PS Z0, Z14, Z9
-	VMOVUPS      Z9, 3584(SI)
-	ADDQ         $+64, SI
-	ADDQ         $+64, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
 	JGT          loop23
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -2191,6 +2389,7 @@ loop24:
 	VSUBPS       Z9, Z17, Z9
 	VFMADD231PS  Z0, Z11, Z9
 	VFNMADD231PS Z0, Z13, Z9
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z9, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z11, Z9
@@ -2200,9 +2399,11 @@ loop24:
 	VFNMADD231PS Z1, Z12, Z17
 	VADDPS       Z14, Z17, Z17
 	VADDPS       Z17, Z9, Z18
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z18, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z17, Z9, Z9
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z9, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z15, Z9
@@ -2212,9 +2413,11 @@ loop24:
 	VFNMADD231PS Z4, Z12, Z17
 	VFMADD231PS  Z6, Z14, Z17
 	VADDPS       Z17, Z9, Z18
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z18, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z17, Z9, Z9
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z9, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z15, Z9
@@ -2224,15 +2427,18 @@ loop24:
 	VFNMADD231PS Z4, Z12, Z11
 	VFMADD231PS  Z2, Z14, Z11
 	VADDPS       Z11, Z9, Z13
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z13, K1, (BX)
 	ADDQ         DX, BX
 	VSUBPS       Z11, Z9, Z9
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z9, K1, (BX)
 	ADDQ         DX, BX
 	VMOVAPS      Z16, Z9
 	VSUBPS       Z10, Z9, Z9
 	VFMADD231PS  Z0, Z12, Z9
 	VFNMADD231PS Z0, Z14, Z9
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z9, K1, (BX)
 	ADDQ         DX, BX
 	ADDQ         $+512, SI
@@ -2265,29 +2471,189 @@ end17:
 loop27:
 	NOP
 	LEAQ winogradArgs_pixels+0(AX), SI
-	MOVQ CX, DI
-	MOVQ $+9, R8
+	MOVQ winogradArgs_ahead+0(AX), DI
+	ADDQ DX, DI
+	MOVQ CX, R8
+	MOVQ $+9, R9
 
 loop28:
 	NOP
-	MOVQ         (SI), R9
-	VMOVUPS      (R9)(DX*1), Z6
-	MOVQ         8(SI), R9
-	VMOVUPS      (R9)(DX*1), Z7
-	MOVQ         16(SI), R9
-	VMOVUPS      (R9)(DX*1), Z8
-	MOVQ         24(SI), R9
-	VMOVUPS      (R9)(DX*1), Z9
-	MOVQ         32(SI), R9
-	VMOVUPS      (R9)(DX*1), Z10
-	MOVQ         40(SI), R9
-	VMOVUPS      (R9)(DX*1), Z11
-	MOVQ         48(SI), R9
-	VMOVUPS      (R9)(DX*1), Z12
-	MOVQ         56(SI), R9
-	VMOVUPS      (R9)(DX*1), Z13
-	MOVQ         64(SI), R9
-	VMOVUPS      (R9)(DX*1), Z14
+	MOVQ         (SI), R10
+	VMOVUPS      (R10)(DX*1), Z6
+	MOVQ         8(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z7
+	MOVQ         16(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z8
+	MOVQ         24(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z9
+	MOVQ         32(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z10
+	MOVQ         40(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z11
+	MOVQ         48(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z12
+	MOVQ         56(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z13
+	MOVQ         64(SI), R10
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Z14
+	VMOVAPS      Z12, Z15
+	VFNMADD231PS Z0, Z8, Z15
+	VBROADCASTSS bitsbf900000<>+0(SB), Z16
+	VMULPS       Z16, Z6, Z16
+	VFMADD231PS  Z1, Z10, Z16
+	VADDPS       Z16, Z15, Z17
+	VMOVUPS      Z17, (R8)
+	VSUBPS       Z16, Z15, Z15
+	VMOVUPS      Z15, 576(R8)
+	VMOVAPS      Z12, Z12
+	VFNMADD231PS Z2, Z8, Z12
+	VBROADCASTSS bitsbec00000<>+0(SB), Z8
+	VMULPS       Z8, Z6, Z8
+	VFMADD231PS  Z3, Z10, Z8
+	VADDPS       Z8, Z12, Z15
+	VMOVUPS      Z15, 1152(R8)
+	VSUBPS       Z8, Z12, Z8
+	VMOVUPS      Z8, 1728(R8)
+	VMOVAPS      Z14, Z8
+	VFMADD231PS  Z4, Z6, Z8
+	VFNMADD231PS Z5, Z10, Z8
+	VMOVUPS      Z8, 2304(R8)
+	VMOVAPS      Z7, Z6
+	VMOVUPS      Z6, 2880(R8)
+	VMOVAPS      Z9, Z6
+	VMOVUPS      Z6, 3456(R8)
+	VMOVAPS      Z11, Z6
+	VMOVUPS      Z6, 4032(R8)
+	VMOVAPS      Z13, Z6
+	VMOVUPS      Z6, 4608(R8)
+	ADDQ         $+64, R8
+	ADDQ         $+72, SI
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop28
+	MOVQ         winogradArgs_points+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         winogradArgs_step+0(AX), DI
+	MOVQ         CX, R8
+	MOVQ         $+9, R9
+
+loop29:
+	NOP
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	VMOVUPS      128(R8), Z8
+	VMOVUPS      192(R8), Z9
+	VMOVUPS      256(R8), Z10
+	VMOVUPS      320(R8), Z11
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z13
+	VMOVUPS      512(R8), Z14
+	VMOVAPS      Z12, Z15
+	VFNMADD231PS Z0, Z8, Z15
+	VBROADCASTSS bitsbf900000<>+0(SB), Z16
+	VMULPS       Z16, Z6, Z16
+	VFMADD231PS  Z1, Z10, Z16
+	VADDPS       Z16, Z15, Z17
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z16, Z15, Z15
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z12, Z12
+	VFNMADD231PS Z2, Z8, Z12
+	VBROADCASTSS bitsbec00000<>+0(SB), Z8
+	VMULPS       Z8, Z6, Z8
+	VFMADD231PS  Z3, Z10, Z8
+	VADDPS       Z8, Z12, Z15
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VSUBPS       Z8, Z12, Z8
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z14, Z8
+	VFMADD231PS  Z4, Z6, Z8
+	VFNMADD231PS Z5, Z10, Z8
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z7, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z9, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z11, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVAPS      Z13, Z6
+	PREFETCHT0   128(SI)
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	ADDQ         $+576, R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+0
+	JGT          loop29
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	CMPQ         BX, $+16
+	JGE          loop27
+
+end26:
+	NOP
+	CMPQ  BX, $+0
+	JLE   end30
+	MOVQ  $-1, SI
+	BZHIQ BX, SI, SI
+	KMOVW SI, K1
+	LEAQ  winogradArgs_pixels+0(AX), BX
+	MOVQ  winogradArgs_ahead+0(AX), SI
+	ADDQ  DX, SI
+	MOVQ  CX, DI
+	MOVQ  $+9, R8
+
+loop31:
+	NOP
+	MOVQ         (BX), R9
+	VMOVUPS.Z    (R9)(DX*1), K1, Z6
+	MOVQ         8(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z7
+	MOVQ         16(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z8
+	MOVQ         24(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z9
+	MOVQ         32(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z10
+	MOVQ         40(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z11
+	MOVQ         48(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z12
+	MOVQ         56(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z13
+	MOVQ         64(BX), R9
+	PREFETCHT1   (R9)(SI*1)
+	VMOVUPS.Z    (R9)(DX*1), K1, Z14
 	VMOVAPS      Z12, Z15
 	VFNMADD231PS Z0, Z8, Z15
 	VBROADCASTSS bitsbf900000<>+0(SB), Z16
@@ -2319,140 +2685,9 @@ loop28:
 	VMOVAPS      Z13, Z6
 	VMOVUPS      Z6, 4608(DI)
 	ADDQ         $+64, DI
-	ADDQ         $+72, SI
+	ADDQ         $+72, BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+0
-	JGT          loop28
-	MOVQ         winogradArgs_points+0(AX), SI
-	ADDQ         DX, SI
-	MOVQ         winogradArgs_step+0(AX), DI
-	MOVQ         CX, R8
-	MOVQ         $+9, R9
-
-loop29:
-	NOP
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VMOVUPS      128(R8), Z8
-	VMOVUPS      192(R8), Z9
-	VMOVUPS      256(R8), Z10
-	VMOVUPS      320(R8), Z11
-	VMOVUPS      384(R8), Z12
-	VMOVUPS      448(R8), Z13
-	VMOVUPS      512(R8), Z14
-	VMOVAPS      Z12, Z15
-	VFNMADD231PS Z0, Z8, Z15
-	VBROADCASTSS bitsbf900000<>+0(SB), Z16
-	VMULPS       Z16, Z6, Z16
-	VFMADD231PS  Z1, Z10, Z16
-	VADDPS       Z16, Z15, Z17
-	VMOVUPS      Z17, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z16, Z15, Z15
-	VMOVUPS      Z15, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z12, Z12
-	VFNMADD231PS Z2, Z8, Z12
-	VBROADCASTSS bitsbec00000<>+0(SB), Z8
-	VMULPS       Z8, Z6, Z8
-	VFMADD231PS  Z3, Z10, Z8
-	VADDPS       Z8, Z12, Z15
-	VMOVUPS      Z15, (SI)
-	ADDQ         DI, SI
-	VSUBPS       Z8, Z12, Z8
-	VMOVUPS      Z8, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z14, Z8
-	VFMADD231PS  Z4, Z6, Z8
-	VFNMADD231PS Z5, Z10, Z8
-	VMOVUPS      Z8, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z7, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z9, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z11, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	VMOVAPS      Z13, Z6
-	VMOVUPS      Z6, (SI)
-	ADDQ         DI, SI
-	ADDQ         $+576, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop29
-	ADDQ         $+64, DX
-	SUBQ         $+16, BX
-	CMPQ         BX, $+16
-	JGE          loop27
-
-end26:
-	NOP
-	CMPQ  BX, $+0
-	JLE   end30
-	MOVQ  $-1, SI
-	BZHIQ BX, SI, SI
-	KMOVW SI, K1
-	LEAQ  winogradArgs_pixels+0(AX), BX
-	MOVQ  CX, SI
-	MOVQ  $+9, DI
-
-loop31:
-	NOP
-	MOVQ         (BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z6
-	MOVQ         8(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z7
-	MOVQ         16(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z8
-	MOVQ         24(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z9
-	MOVQ         32(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z10
-	MOVQ         40(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z11
-	MOVQ         48(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z12
-	MOVQ         56(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z13
-	MOVQ         64(BX), R8
-	VMOVUPS.Z    (R8)(DX*1), K1, Z14
-	VMOVAPS      Z12, Z15
-	VFNMADD231PS Z0, Z8, Z15
-	VBROADCASTSS bitsbf900000<>+0(SB), Z16
-	VMULPS       Z16, Z6, Z16
-	VFMADD231PS  Z1, Z10, Z16
-	VADDPS       Z16, Z15, Z17
-	VMOVUPS      Z17, (SI)
-	VSUBPS       Z16, Z15, Z15
-	VMOVUPS      Z15, 576(SI)
-	VMOVAPS      Z12, Z12
-	VFNMADD231PS Z2, Z8, Z12
-	VBROADCASTSS bitsbec00000<>+0(SB), Z8
-	VMULPS       Z8, Z6, Z8
-	VFMADD231PS  Z3, Z10, Z8
-	VADDPS       Z8, Z12, Z15
-	VMOVUPS      Z15, 1152(SI)
-	VSUBPS       Z8, Z12, Z8
-	VMOVUPS      Z8, 1728(SI)
-	VMOVAPS      Z14, Z8
-	VFMADD231PS  Z4, Z6, Z8
-	VFNMADD231PS Z5, Z10, Z8
-	VMOVUPS      Z8, 2304(SI)
-	VMOVAPS      Z7, Z6
-	VMOVUPS      Z6, 2880(SI)
-	VMOVAPS      Z9, Z6
-	VMOVUPS      Z6, 3456(SI)
-	VMOVAPS      Z11, Z6
-	VMOVUPS      Z6, 4032(SI)
-	VMOVAPS      Z13, Z6
-	VMOVUPS      Z6, 4608(SI)
-	ADDQ         $+64, SI
-	ADDQ         $+72, BX
-	SUBQ         $+1, DI
-	CMPQ         DI, $+0
 	JGT          loop31
 	MOVQ         winogradArgs_points+0(AX), BX
 	ADDQ         DX, BX
@@ -2476,9 +2711,11 @@ loop32:
 	VMULPS       Z16, Z6, Z16
 	VFMADD231PS  Z1, Z10, Z16
 	VADDPS       Z16, Z15, Z17
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z17, K1, (BX)
 	ADDQ         AX, BX
 	VSUBPS       Z16, Z15, Z15
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z15, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z12, Z12
@@ -2487,26 +2724,33 @@ loop32:
 	VMULPS       Z8, Z6, Z8
 	VFMADD231PS  Z3, Z10, Z8
 	VADDPS       Z8, Z12, Z15
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z15, K1, (BX)
 	ADDQ         AX, BX
 	VSUBPS       Z8, Z12, Z8
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z8, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z14, Z8
 	VFMADD231PS  Z4, Z6, Z8
 	VFNMADD231PS Z5, Z10, Z8
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z8, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z7, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z9, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z11, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         AX, BX
 	VMOVAPS      Z13, Z6
+	PREFETCHT0   128(BX)
 	VMOVUPS      Z6, K1, (BX)
 	ADDQ         AX, BX
 	ADDQ         $+576, CX
@@ -2535,7 +2779,7 @@ DATA bits3ec00000<>+0(SB)/4, $0x3ec00000
 GLOBL bits3ec00000<>(SB), RODATA|NOPTR, $4
 
 // func winogradOutputAVX2(p *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·winogradOutputAVX2(SB), $2624-8
 	MOVQ p+0(FP), AX
 	LEAQ 32(SP), CX
@@ -2559,16 +2803,22 @@ loop3:
 
 loop4:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y0
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y2
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y3
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y4
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y5
 	ADDQ         DI, SI
 	VADDPS       Y2, Y1, Y6
@@ -2604,39 +2854,43 @@ loop4:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y1
 	VBROADCASTSS winogradArgs_hi+0(AX), Y2
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+4, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+4, R9
 
 loop5:
 	NOP
-	VMOVUPS (DI), Y3
-	VMOVUPS 32(DI), Y4
-	VMOVUPS 64(DI), Y5
-	VMOVUPS 96(DI), Y6
-	VMOVUPS 128(DI), Y7
-	VMOVUPS 160(DI), Y8
-	VADDPS  Y5, Y4, Y9
-	VSUBPS  Y5, Y4, Y4
-	VADDPS  Y7, Y6, Y5
-	VSUBPS  Y7, Y6, Y6
-	VMOVAPS Y3, Y3
-	VADDPS  Y9, Y3, Y3
-	VADDPS  Y5, Y3, Y3
-	VADDPS  Y0, Y3, Y3
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end6
-	VMOVUPS (R9)(DX*1), Y7
-	VADDPS  Y7, Y3, Y3
+	VMOVUPS    (R8), Y3
+	VMOVUPS    32(R8), Y4
+	VMOVUPS    64(R8), Y5
+	VMOVUPS    96(R8), Y6
+	VMOVUPS    128(R8), Y7
+	VMOVUPS    160(R8), Y8
+	VADDPS     Y5, Y4, Y9
+	VSUBPS     Y5, Y4, Y4
+	VADDPS     Y7, Y6, Y5
+	VSUBPS     Y7, Y6, Y6
+	VMOVAPS    Y3, Y3
+	VADDPS     Y9, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y0, Y3, Y3
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end6
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Y7
+	VADDPS     Y7, Y3, Y3
 
 end6:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end7
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end7
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end7:
 	NOP
@@ -2645,20 +2899,22 @@ end7:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+8(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+8(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end8
-	VMOVUPS      (R9)(DX*1), Y7
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y7
 	VADDPS       Y7, Y3, Y3
 
 end8:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end9
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end9
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end9:
 	NOP
@@ -2667,20 +2923,22 @@ end9:
 	VBROADCASTSS bits40100000<>+0(SB), Y7
 	VFMADD231PS  Y7, Y5, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+16(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+16(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end10
-	VMOVUPS      (R9)(DX*1), Y5
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
 	VADDPS       Y5, Y3, Y3
 
 end10:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end11
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end11
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end11:
 	NOP
@@ -2690,27 +2948,29 @@ end11:
 	VBROADCASTSS bits40580000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y6, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+24(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+24(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end12
-	VMOVUPS      (R9)(DX*1), Y4
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
 	VADDPS       Y4, Y3, Y3
 
 end12:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end13
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end13
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end13:
 	NOP
-	ADDQ $+192, DI
+	ADDQ $+192, R8
 	ADDQ $+32, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop5
 	ADDQ $+32, DX
 	SUBQ $+8, BX
@@ -2732,16 +2992,22 @@ end2:
 
 loop15:
 	NOP
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y1
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y2
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y3
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y4
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y5
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y6
 	ADDQ         SI, BX
 	VADDPS       Y3, Y2, Y7
@@ -2777,17 +3043,19 @@ loop15:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y2
 	VBROADCASTSS winogradArgs_hi+0(AX), Y3
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+4, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+4, R8
 
 loop16:
 	NOP
-	VMOVUPS    (SI), Y4
-	VMOVUPS    32(SI), Y5
-	VMOVUPS    64(SI), Y6
-	VMOVUPS    96(SI), Y7
-	VMOVUPS    128(SI), Y8
-	VMOVUPS    160(SI), Y9
+	VMOVUPS    (DI), Y4
+	VMOVUPS    32(DI), Y5
+	VMOVUPS    64(DI), Y6
+	VMOVUPS    96(DI), Y7
+	VMOVUPS    128(DI), Y8
+	VMOVUPS    160(DI), Y9
 	VADDPS     Y6, Y5, Y10
 	VSUBPS     Y6, Y5, Y5
 	VADDPS     Y8, Y7, Y6
@@ -2796,20 +3064,22 @@ loop16:
 	VADDPS     Y10, Y4, Y4
 	VADDPS     Y6, Y4, Y4
 	VADDPS     Y1, Y4, Y4
-	MOVQ       winogradArgs_residuals+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end17
-	VMASKMOVPS (R8)(DX*1), Y0, Y8
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS (R9)(DX*1), Y0, Y8
 	VADDPS     Y8, Y4, Y4
 
 end17:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end18
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end18:
 	NOP
@@ -2818,20 +3088,22 @@ end18:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y7, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+8(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+8(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end19
-	VMASKMOVPS   (R8)(DX*1), Y0, Y8
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y8
 	VADDPS       Y8, Y4, Y4
 
 end19:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+8(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end20
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end20:
 	NOP
@@ -2840,20 +3112,22 @@ end20:
 	VBROADCASTSS bits40100000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y6, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+16(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+16(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end21
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
 	VADDPS       Y6, Y4, Y4
 
 end21:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+16(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end22
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end22:
 	NOP
@@ -2863,27 +3137,29 @@ end22:
 	VBROADCASTSS bits40580000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y7, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+24(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+24(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end23
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
 	VADDPS       Y5, Y4, Y4
 
 end23:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+24(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end24
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end24:
 	NOP
-	ADDQ $+192, SI
+	ADDQ $+192, DI
 	ADDQ $+32, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop16
 
 end14:
@@ -2910,18 +3186,25 @@ loop27:
 
 loop28:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y0
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y2
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y3
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y4
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y5
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y6
 	ADDQ         DI, SI
 	VADDPS       Y1, Y0, Y7
@@ -2972,42 +3255,46 @@ loop28:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y1
 	VBROADCASTSS winogradArgs_hi+0(AX), Y2
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+5, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+5, R9
 
 loop29:
 	NOP
-	VMOVUPS (DI), Y3
-	VMOVUPS 32(DI), Y4
-	VMOVUPS 64(DI), Y5
-	VMOVUPS 96(DI), Y6
-	VMOVUPS 128(DI), Y7
-	VMOVUPS 160(DI), Y8
-	VMOVUPS 192(DI), Y9
-	VADDPS  Y4, Y3, Y10
-	VSUBPS  Y4, Y3, Y3
-	VADDPS  Y6, Y5, Y4
-	VSUBPS  Y6, Y5, Y5
-	VADDPS  Y8, Y7, Y6
-	VSUBPS  Y8, Y7, Y7
-	VMOVAPS Y10, Y8
-	VADDPS  Y4, Y8, Y8
-	VADDPS  Y6, Y8, Y8
-	VADDPS  Y0, Y8, Y8
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end30
-	VMOVUPS (R9)(DX*1), Y11
-	VADDPS  Y11, Y8, Y8
+	VMOVUPS    (R8), Y3
+	VMOVUPS    32(R8), Y4
+	VMOVUPS    64(R8), Y5
+	VMOVUPS    96(R8), Y6
+	VMOVUPS    128(R8), Y7
+	VMOVUPS    160(R8), Y8
+	VMOVUPS    192(R8), Y9
+	VADDPS     Y4, Y3, Y10
+	VSUBPS     Y4, Y3, Y3
+	VADDPS     Y6, Y5, Y4
+	VSUBPS     Y6, Y5, Y5
+	VADDPS     Y8, Y7, Y6
+	VSUBPS     Y8, Y7, Y7
+	VMOVAPS    Y10, Y8
+	VADDPS     Y4, Y8, Y8
+	VADDPS     Y6, Y8, Y8
+	VADDPS     Y0, Y8, Y8
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end30
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Y11
+	VADDPS     Y11, Y8, Y8
 
 end30:
 	NOP
-	VMAXPS  Y8, Y1, Y8
-	VMINPS  Y8, Y2, Y8
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end31
-	VMOVUPS Y8, (R9)(DX*1)
+	VMAXPS     Y8, Y1, Y8
+	VMINPS     Y8, Y2, Y8
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end31
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y8, (R10)(DX*1)
 
 end31:
 	NOP
@@ -3018,20 +3305,22 @@ end31:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y11
 	VFMADD231PS  Y11, Y7, Y8
 	VADDPS       Y0, Y8, Y8
-	MOVQ         winogradArgs_residuals+8(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+8(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end32
-	VMOVUPS      (R9)(DX*1), Y11
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y11
 	VADDPS       Y11, Y8, Y8
 
 end32:
 	NOP
-	VMAXPS  Y8, Y1, Y8
-	VMINPS  Y8, Y2, Y8
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end33
-	VMOVUPS Y8, (R9)(DX*1)
+	VMAXPS     Y8, Y1, Y8
+	VMINPS     Y8, Y2, Y8
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end33
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y8, (R10)(DX*1)
 
 end33:
 	NOP
@@ -3042,20 +3331,22 @@ end33:
 	VBROADCASTSS bits40440000<>+0(SB), Y11
 	VFMADD231PS  Y11, Y6, Y8
 	VADDPS       Y0, Y8, Y8
-	MOVQ         winogradArgs_residuals+16(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+16(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end34
-	VMOVUPS      (R9)(DX*1), Y11
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y11
 	VADDPS       Y11, Y8, Y8
 
 end34:
 	NOP
-	VMAXPS  Y8, Y1, Y8
-	VMINPS  Y8, Y2, Y8
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end35
-	VMOVUPS Y8, (R9)(DX*1)
+	VMAXPS     Y8, Y1, Y8
+	VMINPS     Y8, Y2, Y8
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end35
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y8, (R10)(DX*1)
 
 end35:
 	NOP
@@ -3066,20 +3357,22 @@ end35:
 	VBROADCASTSS bits40ab8000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y7, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+24(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+24(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end36
-	VMOVUPS      (R9)(DX*1), Y5
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
 	VADDPS       Y5, Y3, Y3
 
 end36:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end37
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end37
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end37:
 	NOP
@@ -3091,27 +3384,29 @@ end37:
 	VBROADCASTSS bits41161000<>+0(SB), Y4
 	VFMADD231PS  Y4, Y6, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+32(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+32(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end38
-	VMOVUPS      (R9)(DX*1), Y4
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
 	VADDPS       Y4, Y3, Y3
 
 end38:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+32(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end39
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+32(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end39
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end39:
 	NOP
-	ADDQ $+224, DI
+	ADDQ $+224, R8
 	ADDQ $+40, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop29
 	ADDQ $+32, DX
 	SUBQ $+8, BX
@@ -3133,18 +3428,25 @@ end26:
 
 loop41:
 	NOP
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y1
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y2
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y3
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y4
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y5
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y6
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y7
 	ADDQ         SI, BX
 	VADDPS       Y2, Y1, Y8
@@ -3195,18 +3497,20 @@ loop41:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y2
 	VBROADCASTSS winogradArgs_hi+0(AX), Y3
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+5, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+5, R8
 
 loop42:
 	NOP
-	VMOVUPS    (SI), Y4
-	VMOVUPS    32(SI), Y5
-	VMOVUPS    64(SI), Y6
-	VMOVUPS    96(SI), Y7
-	VMOVUPS    128(SI), Y8
-	VMOVUPS    160(SI), Y9
-	VMOVUPS    192(SI), Y10
+	VMOVUPS    (DI), Y4
+	VMOVUPS    32(DI), Y5
+	VMOVUPS    64(DI), Y6
+	VMOVUPS    96(DI), Y7
+	VMOVUPS    128(DI), Y8
+	VMOVUPS    160(DI), Y9
+	VMOVUPS    192(DI), Y10
 	VADDPS     Y5, Y4, Y11
 	VSUBPS     Y5, Y4, Y4
 	VADDPS     Y7, Y6, Y5
@@ -3217,20 +3521,22 @@ loop42:
 	VADDPS     Y5, Y9, Y9
 	VADDPS     Y7, Y9, Y9
 	VADDPS     Y1, Y9, Y9
-	MOVQ       winogradArgs_residuals+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end43
-	VMASKMOVPS (R8)(DX*1), Y0, Y12
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS (R9)(DX*1), Y0, Y12
 	VADDPS     Y12, Y9, Y9
 
 end43:
 	NOP
 	VMAXPS     Y9, Y2, Y9
 	VMINPS     Y9, Y3, Y9
-	MOVQ       winogradArgs_pixels+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end44
-	VMASKMOVPS Y9, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y9, Y0, (R9)(DX*1)
 
 end44:
 	NOP
@@ -3241,20 +3547,22 @@ end44:
 	VBROADCASTSS bits3fe00000<>+0(SB), Y12
 	VFMADD231PS  Y12, Y8, Y9
 	VADDPS       Y1, Y9, Y9
-	MOVQ         winogradArgs_residuals+8(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+8(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end45
-	VMASKMOVPS   (R8)(DX*1), Y0, Y12
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y12
 	VADDPS       Y12, Y9, Y9
 
 end45:
 	NOP
 	VMAXPS     Y9, Y2, Y9
 	VMINPS     Y9, Y3, Y9
-	MOVQ       winogradArgs_pixels+8(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end46
-	VMASKMOVPS Y9, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y9, Y0, (R9)(DX*1)
 
 end46:
 	NOP
@@ -3265,20 +3573,22 @@ end46:
 	VBROADCASTSS bits40440000<>+0(SB), Y12
 	VFMADD231PS  Y12, Y7, Y9
 	VADDPS       Y1, Y9, Y9
-	MOVQ         winogradArgs_residuals+16(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+16(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end47
-	VMASKMOVPS   (R8)(DX*1), Y0, Y12
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y12
 	VADDPS       Y12, Y9, Y9
 
 end47:
 	NOP
 	VMAXPS     Y9, Y2, Y9
 	VMINPS     Y9, Y3, Y9
-	MOVQ       winogradArgs_pixels+16(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end48
-	VMASKMOVPS Y9, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y9, Y0, (R9)(DX*1)
 
 end48:
 	NOP
@@ -3289,20 +3599,22 @@ end48:
 	VBROADCASTSS bits40ab8000<>+0(SB), Y6
 	VFMADD231PS  Y6, Y8, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+24(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+24(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end49
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
 	VADDPS       Y6, Y4, Y4
 
 end49:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+24(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end50
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end50:
 	NOP
@@ -3314,27 +3626,29 @@ end50:
 	VBROADCASTSS bits41161000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y7, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+32(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+32(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end51
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
 	VADDPS       Y5, Y4, Y4
 
 end51:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+32(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+32(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end52
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end52:
 	NOP
-	ADDQ $+224, SI
+	ADDQ $+224, DI
 	ADDQ $+40, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop42
 
 end40:
@@ -3361,20 +3675,28 @@ loop55:
 
 loop56:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y0
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y2
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y3
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y4
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y5
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y6
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y7
 	ADDQ         DI, SI
 	VADDPS       Y2, Y1, Y8
@@ -3428,44 +3750,48 @@ loop56:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y1
 	VBROADCASTSS winogradArgs_hi+0(AX), Y2
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+6, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+6, R9
 
 loop57:
 	NOP
-	VMOVUPS (DI), Y3
-	VMOVUPS 32(DI), Y4
-	VMOVUPS 64(DI), Y5
-	VMOVUPS 96(DI), Y6
-	VMOVUPS 128(DI), Y7
-	VMOVUPS 160(DI), Y8
-	VMOVUPS 192(DI), Y9
-	VMOVUPS 224(DI), Y10
-	VADDPS  Y5, Y4, Y11
-	VSUBPS  Y5, Y4, Y4
-	VADDPS  Y7, Y6, Y5
-	VSUBPS  Y7, Y6, Y6
-	VADDPS  Y9, Y8, Y7
-	VSUBPS  Y9, Y8, Y8
-	VMOVAPS Y3, Y3
-	VADDPS  Y11, Y3, Y3
-	VADDPS  Y5, Y3, Y3
-	VADDPS  Y7, Y3, Y3
-	VADDPS  Y0, Y3, Y3
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end58
-	VMOVUPS (R9)(DX*1), Y9
-	VADDPS  Y9, Y3, Y3
+	VMOVUPS    (R8), Y3
+	VMOVUPS    32(R8), Y4
+	VMOVUPS    64(R8), Y5
+	VMOVUPS    96(R8), Y6
+	VMOVUPS    128(R8), Y7
+	VMOVUPS    160(R8), Y8
+	VMOVUPS    192(R8), Y9
+	VMOVUPS    224(R8), Y10
+	VADDPS     Y5, Y4, Y11
+	VSUBPS     Y5, Y4, Y4
+	VADDPS     Y7, Y6, Y5
+	VSUBPS     Y7, Y6, Y6
+	VADDPS     Y9, Y8, Y7
+	VSUBPS     Y9, Y8, Y8
+	VMOVAPS    Y3, Y3
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y0, Y3, Y3
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end58
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Y9
+	VADDPS     Y9, Y3, Y3
 
 end58:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end59
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end59
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end59:
 	NOP
@@ -3475,20 +3801,22 @@ end59:
 	VBROADCASTSS bits3f000000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y8, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+8(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+8(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end60
-	VMOVUPS      (R9)(DX*1), Y9
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y9
 	VADDPS       Y9, Y3, Y3
 
 end60:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end61
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end61
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end61:
 	NOP
@@ -3498,20 +3826,22 @@ end61:
 	VBROADCASTSS bits3e800000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y7, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+16(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+16(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end62
-	VMOVUPS      (R9)(DX*1), Y9
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y9
 	VADDPS       Y9, Y3, Y3
 
 end62:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end63
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end63
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end63:
 	NOP
@@ -3521,20 +3851,22 @@ end63:
 	VBROADCASTSS bits3e000000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y8, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+24(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+24(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end64
-	VMOVUPS      (R9)(DX*1), Y9
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y9
 	VADDPS       Y9, Y3, Y3
 
 end64:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end65
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end65
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end65:
 	NOP
@@ -3544,20 +3876,22 @@ end65:
 	VBROADCASTSS bits3d800000<>+0(SB), Y5
 	VFMADD231PS  Y5, Y7, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+32(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+32(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end66
-	VMOVUPS      (R9)(DX*1), Y5
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y5
 	VADDPS       Y5, Y3, Y3
 
 end66:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+32(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end67
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+32(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end67
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end67:
 	NOP
@@ -3568,27 +3902,29 @@ end67:
 	VFMADD231PS  Y4, Y8, Y3
 	VADDPS       Y10, Y3, Y3
 	VADDPS       Y0, Y3, Y3
-	MOVQ         winogradArgs_residuals+40(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+40(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end68
-	VMOVUPS      (R9)(DX*1), Y4
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
 	VADDPS       Y4, Y3, Y3
 
 end68:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+40(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end69
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+40(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end69
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end69:
 	NOP
-	ADDQ $+256, DI
+	ADDQ $+256, R8
 	ADDQ $+48, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop57
 	ADDQ $+32, DX
 	SUBQ $+8, BX
@@ -3610,20 +3946,28 @@ end54:
 
 loop71:
 	NOP
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y1
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y2
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y3
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y4
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y5
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y6
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y7
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y8
 	ADDQ         SI, BX
 	VADDPS       Y3, Y2, Y9
@@ -3677,19 +4021,21 @@ loop71:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y2
 	VBROADCASTSS winogradArgs_hi+0(AX), Y3
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+6, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+6, R8
 
 loop72:
 	NOP
-	VMOVUPS    (SI), Y4
-	VMOVUPS    32(SI), Y5
-	VMOVUPS    64(SI), Y6
-	VMOVUPS    96(SI), Y7
-	VMOVUPS    128(SI), Y8
-	VMOVUPS    160(SI), Y9
-	VMOVUPS    192(SI), Y10
-	VMOVUPS    224(SI), Y11
+	VMOVUPS    (DI), Y4
+	VMOVUPS    32(DI), Y5
+	VMOVUPS    64(DI), Y6
+	VMOVUPS    96(DI), Y7
+	VMOVUPS    128(DI), Y8
+	VMOVUPS    160(DI), Y9
+	VMOVUPS    192(DI), Y10
+	VMOVUPS    224(DI), Y11
 	VADDPS     Y6, Y5, Y12
 	VSUBPS     Y6, Y5, Y5
 	VADDPS     Y8, Y7, Y6
@@ -3701,20 +4047,22 @@ loop72:
 	VADDPS     Y6, Y4, Y4
 	VADDPS     Y8, Y4, Y4
 	VADDPS     Y1, Y4, Y4
-	MOVQ       winogradArgs_residuals+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end73
-	VMASKMOVPS (R8)(DX*1), Y0, Y10
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS (R9)(DX*1), Y0, Y10
 	VADDPS     Y10, Y4, Y4
 
 end73:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+0(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end74
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end74:
 	NOP
@@ -3724,20 +4072,22 @@ end74:
 	VBROADCASTSS bits3f000000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y9, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+8(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+8(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end75
-	VMASKMOVPS   (R8)(DX*1), Y0, Y10
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y10
 	VADDPS       Y10, Y4, Y4
 
 end75:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+8(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end76
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end76:
 	NOP
@@ -3747,20 +4097,22 @@ end76:
 	VBROADCASTSS bits3e800000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y8, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+16(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+16(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end77
-	VMASKMOVPS   (R8)(DX*1), Y0, Y10
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y10
 	VADDPS       Y10, Y4, Y4
 
 end77:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+16(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end78
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end78:
 	NOP
@@ -3770,20 +4122,22 @@ end78:
 	VBROADCASTSS bits3e000000<>+0(SB), Y10
 	VFMADD231PS  Y10, Y9, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+24(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+24(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end79
-	VMASKMOVPS   (R8)(DX*1), Y0, Y10
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y10
 	VADDPS       Y10, Y4, Y4
 
 end79:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+24(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end80
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end80:
 	NOP
@@ -3793,20 +4147,22 @@ end80:
 	VBROADCASTSS bits3d800000<>+0(SB), Y6
 	VFMADD231PS  Y6, Y8, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+32(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+32(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end81
-	VMASKMOVPS   (R8)(DX*1), Y0, Y6
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y6
 	VADDPS       Y6, Y4, Y4
 
 end81:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+32(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+32(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end82
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end82:
 	NOP
@@ -3817,27 +4173,29 @@ end82:
 	VFMADD231PS  Y5, Y9, Y4
 	VADDPS       Y11, Y4, Y4
 	VADDPS       Y1, Y4, Y4
-	MOVQ         winogradArgs_residuals+40(BX), R8
-	CMPQ         R8, $+0
+	MOVQ         winogradArgs_residuals+40(BX), R9
+	CMPQ         R9, $+0
 	JEQ          end83
-	VMASKMOVPS   (R8)(DX*1), Y0, Y5
+	PREFETCHT1   (R9)(SI*1)
+	VMASKMOVPS   (R9)(DX*1), Y0, Y5
 	VADDPS       Y5, Y4, Y4
 
 end83:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+40(BX), R8
-	CMPQ       R8, $+0
+	MOVQ       winogradArgs_pixels+40(BX), R9
+	CMPQ       R9, $+0
 	JEQ        end84
-	VMASKMOVPS Y4, Y0, (R8)(DX*1)
+	PREFETCHT1 (R9)(SI*1)
+	VMASKMOVPS Y4, Y0, (R9)(DX*1)
 
 end84:
 	NOP
-	ADDQ $+256, SI
+	ADDQ $+256, DI
 	ADDQ $+48, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop72
 
 end70:
@@ -3864,22 +4222,31 @@ loop87:
 
 loop88:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y0
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y2
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y3
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y4
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y5
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y6
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y7
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Y8
 	ADDQ         DI, SI
 	VADDPS       Y1, Y0, Y9
@@ -3918,42 +4285,46 @@ loop88:
 	VBROADCASTSS winogradArgs_lo+0(AX), Y1
 	VBROADCASTSS winogradArgs_hi+0(AX), Y2
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+4, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+4, R9
 
 loop89:
 	NOP
-	VMOVUPS (DI), Y3
-	VMOVUPS 32(DI), Y4
-	VMOVUPS 64(DI), Y5
-	VMOVUPS 96(DI), Y6
-	VMOVUPS 128(DI), Y7
-	VMOVUPS 160(DI), Y8
-	VMOVUPS 192(DI), Y9
-	VMOVUPS 224(DI), Y10
-	VMOVUPS 256(DI), Y11
-	VADDPS  Y4, Y3, Y12
-	VSUBPS  Y4, Y3, Y3
-	VADDPS  Y6, Y5, Y4
-	VSUBPS  Y6, Y5, Y5
-	VMOVAPS Y12, Y6
-	VADDPS  Y4, Y6, Y6
-	VADDPS  Y8, Y6, Y6
-	VADDPS  Y0, Y6, Y6
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end90
-	VMOVUPS (R9)(DX*1), Y8
-	VADDPS  Y8, Y6, Y6
+	VMOVUPS    (R8), Y3
+	VMOVUPS    32(R8), Y4
+	VMOVUPS    64(R8), Y5
+	VMOVUPS    96(R8), Y6
+	VMOVUPS    128(R8), Y7
+	VMOVUPS    160(R8), Y8
+	VMOVUPS    192(R8), Y9
+	VMOVUPS    224(R8), Y10
+	VMOVUPS    256(R8), Y11
+	VADDPS     Y4, Y3, Y12
+	VSUBPS     Y4, Y3, Y3
+	VADDPS     Y6, Y5, Y4
+	VSUBPS     Y6, Y5, Y5
+	VMOVAPS    Y12, Y6
+	VADDPS     Y4, Y6, Y6
+	VADDPS     Y8, Y6, Y6
+	VADDPS     Y0, Y6, Y6
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end90
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Y8
+	VADDPS     Y8, Y6, Y6
 
 end90:
 	NOP
-	VMAXPS  Y6, Y1, Y6
-	VMINPS  Y6, Y2, Y6
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end91
-	VMOVUPS Y6, (R9)(DX*1)
+	VMAXPS     Y6, Y1, Y6
+	VMINPS     Y6, Y2, Y6
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end91
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y6, (R10)(DX*1)
 
 end91:
 	NOP
@@ -3963,20 +4334,22 @@ end91:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y5, Y6
 	VADDPS       Y0, Y6, Y6
-	MOVQ         winogradArgs_residuals+8(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+8(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end92
-	VMOVUPS      (R9)(DX*1), Y8
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y8
 	VADDPS       Y8, Y6, Y6
 
 end92:
 	NOP
-	VMAXPS  Y6, Y1, Y6
-	VMINPS  Y6, Y2, Y6
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end93
-	VMOVUPS Y6, (R9)(DX*1)
+	VMAXPS     Y6, Y1, Y6
+	VMINPS     Y6, Y2, Y6
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end93
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y6, (R10)(DX*1)
 
 end93:
 	NOP
@@ -3986,20 +4359,22 @@ end93:
 	VBROADCASTSS bits40100000<>+0(SB), Y8
 	VFMADD231PS  Y8, Y4, Y6
 	VADDPS       Y0, Y6, Y4
-	MOVQ         winogradArgs_residuals+16(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+16(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end94
-	VMOVUPS      (R9)(DX*1), Y6
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y6
 	VADDPS       Y6, Y4, Y4
 
 end94:
 	NOP
-	VMAXPS  Y4, Y1, Y4
-	VMINPS  Y4, Y2, Y4
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end95
-	VMOVUPS Y4, (R9)(DX*1)
+	VMAXPS     Y4, Y1, Y4
+	VMINPS     Y4, Y2, Y4
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end95
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y4, (R10)(DX*1)
 
 end95:
 	NOP
@@ -4010,27 +4385,29 @@ end95:
 	VFMADD231PS  Y3, Y5, Y4
 	VADDPS       Y11, Y4, Y4
 	VADDPS       Y0, Y4, Y3
-	MOVQ         winogradArgs_residuals+24(SI), R9
-	CMPQ         R9, $+0
+	MOVQ         winogradArgs_residuals+24(SI), R10
+	CMPQ         R10, $+0
 	JEQ          end96
-	VMOVUPS      (R9)(DX*1), Y4
+	PREFETCHT1   (R10)(DI*1)
+	VMOVUPS      (R10)(DX*1), Y4
 	VADDPS       Y4, Y3, Y3
 
 end96:
 	NOP
-	VMAXPS  Y3, Y1, Y3
-	VMINPS  Y3, Y2, Y3
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end97
-	VMOVUPS Y3, (R9)(DX*1)
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end97
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Y3, (R10)(DX*1)
 
 end97:
 	NOP
-	ADDQ $+288, DI
+	ADDQ $+288, R8
 	ADDQ $+32, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop89
 	ADDQ $+32, DX
 	SUBQ $+8, BX
@@ -4052,22 +4429,31 @@ end86:
 
 loop99:
 	NOP
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y1
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y2
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y3
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y4
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y5
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y6
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y7
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y8
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMASKMOVPS   (BX), Y0, Y9
 	ADDQ         SI, BX
 	VADDPS       Y2, Y1, Y10
@@ -4105,8 +4491,10 @@ loop99:
 	VMASKMOVPS   (BX)(DX*1), Y0, Y1
 	VBROADCASTSS winogradArgs_lo+0(AX), Y2
 	VBROADCASTSS winogradArgs_hi+0(AX), Y3
-	MOVQ         CX, CX
-	MOVQ         $+4, BX
+	MOVQ         AX, BX
+	MOVQ         winogradArgs_ahead+0(AX), AX
+	ADDQ         DX, AX
+	MOVQ         $+4, SI
 
 loop100:
 	NOP
@@ -4127,20 +4515,22 @@ loop100:
 	VADDPS     Y5, Y7, Y7
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y1, Y7, Y7
-	MOVQ       winogradArgs_residuals+0(AX), SI
-	CMPQ       SI, $+0
+	MOVQ       winogradArgs_residuals+0(BX), DI
+	CMPQ       DI, $+0
 	JEQ        end101
-	VMASKMOVPS (SI)(DX*1), Y0, Y9
+	PREFETCHT1 (DI)(AX*1)
+	VMASKMOVPS (DI)(DX*1), Y0, Y9
 	VADDPS     Y9, Y7, Y7
 
 end101:
 	NOP
 	VMAXPS     Y7, Y2, Y7
 	VMINPS     Y7, Y3, Y7
-	MOVQ       winogradArgs_pixels+0(AX), SI
-	CMPQ       SI, $+0
+	MOVQ       winogradArgs_pixels+0(BX), DI
+	CMPQ       DI, $+0
 	JEQ        end102
-	VMASKMOVPS Y7, Y0, (SI)(DX*1)
+	PREFETCHT1 (DI)(AX*1)
+	VMASKMOVPS Y7, Y0, (DI)(DX*1)
 
 end102:
 	NOP
@@ -4150,20 +4540,22 @@ end102:
 	VBROADCASTSS bits3fc00000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y6, Y7
 	VADDPS       Y1, Y7, Y7
-	MOVQ         winogradArgs_residuals+8(AX), SI
-	CMPQ         SI, $+0
+	MOVQ         winogradArgs_residuals+8(BX), DI
+	CMPQ         DI, $+0
 	JEQ          end103
-	VMASKMOVPS   (SI)(DX*1), Y0, Y9
+	PREFETCHT1   (DI)(AX*1)
+	VMASKMOVPS   (DI)(DX*1), Y0, Y9
 	VADDPS       Y9, Y7, Y7
 
 end103:
 	NOP
 	VMAXPS     Y7, Y2, Y7
 	VMINPS     Y7, Y3, Y7
-	MOVQ       winogradArgs_pixels+8(AX), SI
-	CMPQ       SI, $+0
+	MOVQ       winogradArgs_pixels+8(BX), DI
+	CMPQ       DI, $+0
 	JEQ        end104
-	VMASKMOVPS Y7, Y0, (SI)(DX*1)
+	PREFETCHT1 (DI)(AX*1)
+	VMASKMOVPS Y7, Y0, (DI)(DX*1)
 
 end104:
 	NOP
@@ -4173,20 +4565,22 @@ end104:
 	VBROADCASTSS bits40100000<>+0(SB), Y9
 	VFMADD231PS  Y9, Y5, Y7
 	VADDPS       Y1, Y7, Y5
-	MOVQ         winogradArgs_residuals+16(AX), SI
-	CMPQ         SI, $+0
+	MOVQ         winogradArgs_residuals+16(BX), DI
+	CMPQ         DI, $+0
 	JEQ          end105
-	VMASKMOVPS   (SI)(DX*1), Y0, Y7
+	PREFETCHT1   (DI)(AX*1)
+	VMASKMOVPS   (DI)(DX*1), Y0, Y7
 	VADDPS       Y7, Y5, Y5
 
 end105:
 	NOP
 	VMAXPS     Y5, Y2, Y5
 	VMINPS     Y5, Y3, Y5
-	MOVQ       winogradArgs_pixels+16(AX), SI
-	CMPQ       SI, $+0
+	MOVQ       winogradArgs_pixels+16(BX), DI
+	CMPQ       DI, $+0
 	JEQ        end106
-	VMASKMOVPS Y5, Y0, (SI)(DX*1)
+	PREFETCHT1 (DI)(AX*1)
+	VMASKMOVPS Y5, Y0, (DI)(DX*1)
 
 end106:
 	NOP
@@ -4197,27 +4591,29 @@ end106:
 	VFMADD231PS  Y4, Y6, Y5
 	VADDPS       Y12, Y5, Y5
 	VADDPS       Y1, Y5, Y4
-	MOVQ         winogradArgs_residuals+24(AX), SI
-	CMPQ         SI, $+0
+	MOVQ         winogradArgs_residuals+24(BX), DI
+	CMPQ         DI, $+0
 	JEQ          end107
-	VMASKMOVPS   (SI)(DX*1), Y0, Y5
+	PREFETCHT1   (DI)(AX*1)
+	VMASKMOVPS   (DI)(DX*1), Y0, Y5
 	VADDPS       Y5, Y4, Y4
 
 end107:
 	NOP
 	VMAXPS     Y4, Y2, Y4
 	VMINPS     Y4, Y3, Y4
-	MOVQ       winogradArgs_pixels+24(AX), SI
-	CMPQ       SI, $+0
+	MOVQ       winogradArgs_pixels+24(BX), DI
+	CMPQ       DI, $+0
 	JEQ        end108
-	VMASKMOVPS Y4, Y0, (SI)(DX*1)
+	PREFETCHT1 (DI)(AX*1)
+	VMASKMOVPS Y4, Y0, (DI)(DX*1)
 
 end108:
 	NOP
 	ADDQ $+288, CX
-	ADDQ $+32, AX
-	SUBQ $+1, BX
-	CMPQ BX, $+0
+	ADDQ $+32, BX
+	SUBQ $+1, SI
+	CMPQ SI, $+0
 	JGT  loop100
 
 end98:
@@ -4280,7 +4676,7 @@ DATA bits3d000000<>+0(SB)/4, $0x3d000000
 GLOBL bits3d000000<>(SB), RODATA|NOPTR, $4
 
 // func winogradOutputAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·winogradOutputAVX512(SB), $5248-8
 	MOVQ p+0(FP), AX
 	LEAQ 64(SP), CX
@@ -4310,16 +4706,22 @@ loop3:
 
 loop4:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z6
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z7
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z8
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z9
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z10
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z11
 	ADDQ         DI, SI
 	VADDPS       Z8, Z7, Z12
@@ -4349,79 +4751,87 @@ loop4:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z7
 	VBROADCASTSS winogradArgs_hi+0(AX), Z8
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+4, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+4, R9
 
 loop5:
 	NOP
-	VMOVUPS (DI), Z9
-	VMOVUPS 64(DI), Z10
-	VMOVUPS 128(DI), Z11
-	VMOVUPS 192(DI), Z12
-	VMOVUPS 256(DI), Z13
-	VMOVUPS 320(DI), Z14
-	VADDPS  Z11, Z10, Z15
-	VSUBPS  Z11, Z10, Z10
-	VADDPS  Z13, Z12, Z11
-	VSUBPS  Z13, Z12, Z12
-	VMOVAPS Z9, Z9
-	VADDPS  Z15, Z9, Z9
-	VADDPS  Z11, Z9, Z9
-	VADDPS  Z6, Z9, Z9
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end6
-	VMOVUPS (R9)(DX*1), Z13
-	VADDPS  Z13, Z9, Z9
+	VMOVUPS    (R8), Z9
+	VMOVUPS    64(R8), Z10
+	VMOVUPS    128(R8), Z11
+	VMOVUPS    192(R8), Z12
+	VMOVUPS    256(R8), Z13
+	VMOVUPS    320(R8), Z14
+	VADDPS     Z11, Z10, Z15
+	VSUBPS     Z11, Z10, Z10
+	VADDPS     Z13, Z12, Z11
+	VSUBPS     Z13, Z12, Z12
+	VMOVAPS    Z9, Z9
+	VADDPS     Z15, Z9, Z9
+	VADDPS     Z11, Z9, Z9
+	VADDPS     Z6, Z9, Z9
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end6
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Z13
+	VADDPS     Z13, Z9, Z9
 
 end6:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end7
-	VMOVUPS Z9, (R9)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end7
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z9, (R10)(DX*1)
 
 end7:
 	NOP
 	VMULPS      Z0, Z10, Z9
 	VFMADD231PS Z1, Z12, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+8(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+8(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end8
-	VMOVUPS     (R9)(DX*1), Z13
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z13
 	VADDPS      Z13, Z9, Z9
 
 end8:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end9
-	VMOVUPS Z9, (R9)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end9
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z9, (R10)(DX*1)
 
 end9:
 	NOP
 	VMULPS      Z2, Z15, Z9
 	VFMADD231PS Z3, Z11, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+16(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+16(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end10
-	VMOVUPS     (R9)(DX*1), Z11
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z11
 	VADDPS      Z11, Z9, Z9
 
 end10:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end11
-	VMOVUPS Z9, (R9)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end11
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z9, (R10)(DX*1)
 
 end11:
 	NOP
@@ -4429,27 +4839,29 @@ end11:
 	VFMADD231PS Z4, Z10, Z9
 	VFMADD231PS Z5, Z12, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+24(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+24(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end12
-	VMOVUPS     (R9)(DX*1), Z10
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z10
 	VADDPS      Z10, Z9, Z9
 
 end12:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end13
-	VMOVUPS Z9, (R9)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end13
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z9, (R10)(DX*1)
 
 end13:
 	NOP
-	ADDQ $+384, DI
+	ADDQ $+384, R8
 	ADDQ $+32, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop5
 	ADDQ $+64, DX
 	SUBQ $+16, BX
@@ -4471,16 +4883,22 @@ end2:
 
 loop15:
 	NOP
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z6
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z7
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z8
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z9
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z10
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z11
 	ADDQ         SI, BX
 	VADDPS       Z8, Z7, Z12
@@ -4510,79 +4928,87 @@ loop15:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z7
 	VBROADCASTSS winogradArgs_hi+0(AX), Z8
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+4, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+4, R8
 
 loop16:
 	NOP
-	VMOVUPS   (SI), Z9
-	VMOVUPS   64(SI), Z10
-	VMOVUPS   128(SI), Z11
-	VMOVUPS   192(SI), Z12
-	VMOVUPS   256(SI), Z13
-	VMOVUPS   320(SI), Z14
-	VADDPS    Z11, Z10, Z15
-	VSUBPS    Z11, Z10, Z10
-	VADDPS    Z13, Z12, Z11
-	VSUBPS    Z13, Z12, Z12
-	VMOVAPS   Z9, Z9
-	VADDPS    Z15, Z9, Z9
-	VADDPS    Z11, Z9, Z9
-	VADDPS    Z6, Z9, Z9
-	MOVQ      winogradArgs_residuals+0(BX), R8
-	CMPQ      R8, $+0
-	JEQ       end17
-	VMOVUPS.Z (R8)(DX*1), K1, Z13
-	VADDPS    Z13, Z9, Z9
+	VMOVUPS    (DI), Z9
+	VMOVUPS    64(DI), Z10
+	VMOVUPS    128(DI), Z11
+	VMOVUPS    192(DI), Z12
+	VMOVUPS    256(DI), Z13
+	VMOVUPS    320(DI), Z14
+	VADDPS     Z11, Z10, Z15
+	VSUBPS     Z11, Z10, Z10
+	VADDPS     Z13, Z12, Z11
+	VSUBPS     Z13, Z12, Z12
+	VMOVAPS    Z9, Z9
+	VADDPS     Z15, Z9, Z9
+	VADDPS     Z11, Z9, Z9
+	VADDPS     Z6, Z9, Z9
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end17
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS.Z  (R9)(DX*1), K1, Z13
+	VADDPS     Z13, Z9, Z9
 
 end17:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+0(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end18
-	VMOVUPS Z9, K1, (R8)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end18
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z9, K1, (R9)(DX*1)
 
 end18:
 	NOP
 	VMULPS      Z0, Z10, Z9
 	VFMADD231PS Z1, Z12, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+8(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+8(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end19
-	VMOVUPS.Z   (R8)(DX*1), K1, Z13
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z13
 	VADDPS      Z13, Z9, Z9
 
 end19:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+8(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end20
-	VMOVUPS Z9, K1, (R8)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end20
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z9, K1, (R9)(DX*1)
 
 end20:
 	NOP
 	VMULPS      Z2, Z15, Z9
 	VFMADD231PS Z3, Z11, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+16(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+16(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end21
-	VMOVUPS.Z   (R8)(DX*1), K1, Z11
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z11
 	VADDPS      Z11, Z9, Z9
 
 end21:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+16(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end22
-	VMOVUPS Z9, K1, (R8)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end22
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z9, K1, (R9)(DX*1)
 
 end22:
 	NOP
@@ -4590,27 +5016,29 @@ end22:
 	VFMADD231PS Z4, Z10, Z9
 	VFMADD231PS Z5, Z12, Z9
 	VADDPS      Z6, Z9, Z9
-	MOVQ        winogradArgs_residuals+24(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+24(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end23
-	VMOVUPS.Z   (R8)(DX*1), K1, Z10
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z10
 	VADDPS      Z10, Z9, Z9
 
 end23:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+24(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end24
-	VMOVUPS Z9, K1, (R8)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end24
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z9, K1, (R9)(DX*1)
 
 end24:
 	NOP
-	ADDQ $+384, SI
+	ADDQ $+384, DI
 	ADDQ $+32, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop16
 
 end14:
@@ -4649,18 +5077,25 @@ loop27:
 
 loop28:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z12
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z13
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z14
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z15
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z16
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z17
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z18
 	ADDQ         DI, SI
 	VADDPS       Z13, Z12, Z19
@@ -4699,42 +5134,46 @@ loop28:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z13
 	VBROADCASTSS winogradArgs_hi+0(AX), Z14
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+5, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+5, R9
 
 loop29:
 	NOP
-	VMOVUPS (DI), Z15
-	VMOVUPS 64(DI), Z16
-	VMOVUPS 128(DI), Z17
-	VMOVUPS 192(DI), Z18
-	VMOVUPS 256(DI), Z19
-	VMOVUPS 320(DI), Z20
-	VMOVUPS 384(DI), Z21
-	VADDPS  Z16, Z15, Z22
-	VSUBPS  Z16, Z15, Z15
-	VADDPS  Z18, Z17, Z16
-	VSUBPS  Z18, Z17, Z17
-	VADDPS  Z20, Z19, Z18
-	VSUBPS  Z20, Z19, Z19
-	VMOVAPS Z22, Z20
-	VADDPS  Z16, Z20, Z20
-	VADDPS  Z18, Z20, Z20
-	VADDPS  Z12, Z20, Z20
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end30
-	VMOVUPS (R9)(DX*1), Z23
-	VADDPS  Z23, Z20, Z20
+	VMOVUPS    (R8), Z15
+	VMOVUPS    64(R8), Z16
+	VMOVUPS    128(R8), Z17
+	VMOVUPS    192(R8), Z18
+	VMOVUPS    256(R8), Z19
+	VMOVUPS    320(R8), Z20
+	VMOVUPS    384(R8), Z21
+	VADDPS     Z16, Z15, Z22
+	VSUBPS     Z16, Z15, Z15
+	VADDPS     Z18, Z17, Z16
+	VSUBPS     Z18, Z17, Z17
+	VADDPS     Z20, Z19, Z18
+	VSUBPS     Z20, Z19, Z19
+	VMOVAPS    Z22, Z20
+	VADDPS     Z16, Z20, Z20
+	VADDPS     Z18, Z20, Z20
+	VADDPS     Z12, Z20, Z20
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end30
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Z23
+	VADDPS     Z23, Z20, Z20
 
 end30:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end31
-	VMOVUPS Z20, (R9)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end31
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z20, (R10)(DX*1)
 
 end31:
 	NOP
@@ -4742,20 +5181,22 @@ end31:
 	VFMADD231PS Z1, Z17, Z20
 	VFMADD231PS Z2, Z19, Z20
 	VADDPS      Z12, Z20, Z20
-	MOVQ        winogradArgs_residuals+8(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+8(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end32
-	VMOVUPS     (R9)(DX*1), Z23
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z23
 	VADDPS      Z23, Z20, Z20
 
 end32:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end33
-	VMOVUPS Z20, (R9)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end33
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z20, (R10)(DX*1)
 
 end33:
 	NOP
@@ -4763,20 +5204,22 @@ end33:
 	VFMADD231PS Z4, Z16, Z20
 	VFMADD231PS Z5, Z18, Z20
 	VADDPS      Z12, Z20, Z20
-	MOVQ        winogradArgs_residuals+16(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+16(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end34
-	VMOVUPS     (R9)(DX*1), Z23
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z23
 	VADDPS      Z23, Z20, Z20
 
 end34:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end35
-	VMOVUPS Z20, (R9)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end35
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z20, (R10)(DX*1)
 
 end35:
 	NOP
@@ -4784,20 +5227,22 @@ end35:
 	VFMADD231PS Z7, Z17, Z15
 	VFMADD231PS Z8, Z19, Z15
 	VADDPS      Z12, Z15, Z15
-	MOVQ        winogradArgs_residuals+24(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+24(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end36
-	VMOVUPS     (R9)(DX*1), Z17
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z17
 	VADDPS      Z17, Z15, Z15
 
 end36:
 	NOP
-	VMAXPS  Z15, Z13, Z15
-	VMINPS  Z15, Z14, Z15
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end37
-	VMOVUPS Z15, (R9)(DX*1)
+	VMAXPS     Z15, Z13, Z15
+	VMINPS     Z15, Z14, Z15
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end37
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z15, (R10)(DX*1)
 
 end37:
 	NOP
@@ -4806,27 +5251,29 @@ end37:
 	VFMADD231PS Z10, Z16, Z15
 	VFMADD231PS Z11, Z18, Z15
 	VADDPS      Z12, Z15, Z15
-	MOVQ        winogradArgs_residuals+32(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+32(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end38
-	VMOVUPS     (R9)(DX*1), Z16
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z16
 	VADDPS      Z16, Z15, Z15
 
 end38:
 	NOP
-	VMAXPS  Z15, Z13, Z15
-	VMINPS  Z15, Z14, Z15
-	MOVQ    winogradArgs_pixels+32(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end39
-	VMOVUPS Z15, (R9)(DX*1)
+	VMAXPS     Z15, Z13, Z15
+	VMINPS     Z15, Z14, Z15
+	MOVQ       winogradArgs_pixels+32(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end39
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z15, (R10)(DX*1)
 
 end39:
 	NOP
-	ADDQ $+448, DI
+	ADDQ $+448, R8
 	ADDQ $+40, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop29
 	ADDQ $+64, DX
 	SUBQ $+16, BX
@@ -4848,18 +5295,25 @@ end26:
 
 loop41:
 	NOP
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z12
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z13
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z14
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z15
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z16
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z17
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z18
 	ADDQ         SI, BX
 	VADDPS       Z13, Z12, Z19
@@ -4898,42 +5352,46 @@ loop41:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z13
 	VBROADCASTSS winogradArgs_hi+0(AX), Z14
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+5, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+5, R8
 
 loop42:
 	NOP
-	VMOVUPS   (SI), Z15
-	VMOVUPS   64(SI), Z16
-	VMOVUPS   128(SI), Z17
-	VMOVUPS   192(SI), Z18
-	VMOVUPS   256(SI), Z19
-	VMOVUPS   320(SI), Z20
-	VMOVUPS   384(SI), Z21
-	VADDPS    Z16, Z15, Z22
-	VSUBPS    Z16, Z15, Z15
-	VADDPS    Z18, Z17, Z16
-	VSUBPS    Z18, Z17, Z17
-	VADDPS    Z20, Z19, Z18
-	VSUBPS    Z20, Z19, Z19
-	VMOVAPS   Z22, Z20
-	VADDPS    Z16, Z20, Z20
-	VADDPS    Z18, Z20, Z20
-	VADDPS    Z12, Z20, Z20
-	MOVQ      winogradArgs_residuals+0(BX), R8
-	CMPQ      R8, $+0
-	JEQ       end43
-	VMOVUPS.Z (R8)(DX*1), K1, Z23
-	VADDPS    Z23, Z20, Z20
+	VMOVUPS    (DI), Z15
+	VMOVUPS    64(DI), Z16
+	VMOVUPS    128(DI), Z17
+	VMOVUPS    192(DI), Z18
+	VMOVUPS    256(DI), Z19
+	VMOVUPS    320(DI), Z20
+	VMOVUPS    384(DI), Z21
+	VADDPS     Z16, Z15, Z22
+	VSUBPS     Z16, Z15, Z15
+	VADDPS     Z18, Z17, Z16
+	VSUBPS     Z18, Z17, Z17
+	VADDPS     Z20, Z19, Z18
+	VSUBPS     Z20, Z19, Z19
+	VMOVAPS    Z22, Z20
+	VADDPS     Z16, Z20, Z20
+	VADDPS     Z18, Z20, Z20
+	VADDPS     Z12, Z20, Z20
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end43
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS.Z  (R9)(DX*1), K1, Z23
+	VADDPS     Z23, Z20, Z20
 
 end43:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+0(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end44
-	VMOVUPS Z20, K1, (R8)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end44
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z20, K1, (R9)(DX*1)
 
 end44:
 	NOP
@@ -4941,20 +5399,22 @@ end44:
 	VFMADD231PS Z1, Z17, Z20
 	VFMADD231PS Z2, Z19, Z20
 	VADDPS      Z12, Z20, Z20
-	MOVQ        winogradArgs_residuals+8(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+8(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end45
-	VMOVUPS.Z   (R8)(DX*1), K1, Z23
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z23
 	VADDPS      Z23, Z20, Z20
 
 end45:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+8(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end46
-	VMOVUPS Z20, K1, (R8)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end46
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z20, K1, (R9)(DX*1)
 
 end46:
 	NOP
@@ -4962,20 +5422,22 @@ end46:
 	VFMADD231PS Z4, Z16, Z20
 	VFMADD231PS Z5, Z18, Z20
 	VADDPS      Z12, Z20, Z20
-	MOVQ        winogradArgs_residuals+16(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+16(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end47
-	VMOVUPS.Z   (R8)(DX*1), K1, Z23
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z23
 	VADDPS      Z23, Z20, Z20
 
 end47:
 	NOP
-	VMAXPS  Z20, Z13, Z20
-	VMINPS  Z20, Z14, Z20
-	MOVQ    winogradArgs_pixels+16(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end48
-	VMOVUPS Z20, K1, (R8)(DX*1)
+	VMAXPS     Z20, Z13, Z20
+	VMINPS     Z20, Z14, Z20
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end48
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z20, K1, (R9)(DX*1)
 
 end48:
 	NOP
@@ -4983,20 +5445,22 @@ end48:
 	VFMADD231PS Z7, Z17, Z15
 	VFMADD231PS Z8, Z19, Z15
 	VADDPS      Z12, Z15, Z15
-	MOVQ        winogradArgs_residuals+24(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+24(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end49
-	VMOVUPS.Z   (R8)(DX*1), K1, Z17
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z17
 	VADDPS      Z17, Z15, Z15
 
 end49:
 	NOP
-	VMAXPS  Z15, Z13, Z15
-	VMINPS  Z15, Z14, Z15
-	MOVQ    winogradArgs_pixels+24(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end50
-	VMOVUPS Z15, K1, (R8)(DX*1)
+	VMAXPS     Z15, Z13, Z15
+	VMINPS     Z15, Z14, Z15
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end50
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z15, K1, (R9)(DX*1)
 
 end50:
 	NOP
@@ -5005,27 +5469,29 @@ end50:
 	VFMADD231PS Z10, Z16, Z15
 	VFMADD231PS Z11, Z18, Z15
 	VADDPS      Z12, Z15, Z15
-	MOVQ        winogradArgs_residuals+32(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+32(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end51
-	VMOVUPS.Z   (R8)(DX*1), K1, Z16
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z16
 	VADDPS      Z16, Z15, Z15
 
 end51:
 	NOP
-	VMAXPS  Z15, Z13, Z15
-	VMINPS  Z15, Z14, Z15
-	MOVQ    winogradArgs_pixels+32(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end52
-	VMOVUPS Z15, K1, (R8)(DX*1)
+	VMAXPS     Z15, Z13, Z15
+	VMINPS     Z15, Z14, Z15
+	MOVQ       winogradArgs_pixels+32(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end52
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z15, K1, (R9)(DX*1)
 
 end52:
 	NOP
-	ADDQ $+448, SI
+	ADDQ $+448, DI
 	ADDQ $+40, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop42
 
 end40:
@@ -5062,20 +5528,28 @@ loop55:
 
 loop56:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z10
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z11
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z12
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z13
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z14
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z15
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z16
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z17
 	ADDQ         DI, SI
 	VADDPS       Z12, Z11, Z18
@@ -5119,44 +5593,48 @@ loop56:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z11
 	VBROADCASTSS winogradArgs_hi+0(AX), Z12
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+6, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+6, R9
 
 loop57:
 	NOP
-	VMOVUPS (DI), Z13
-	VMOVUPS 64(DI), Z14
-	VMOVUPS 128(DI), Z15
-	VMOVUPS 192(DI), Z16
-	VMOVUPS 256(DI), Z17
-	VMOVUPS 320(DI), Z18
-	VMOVUPS 384(DI), Z19
-	VMOVUPS 448(DI), Z20
-	VADDPS  Z15, Z14, Z21
-	VSUBPS  Z15, Z14, Z14
-	VADDPS  Z17, Z16, Z15
-	VSUBPS  Z17, Z16, Z16
-	VADDPS  Z19, Z18, Z17
-	VSUBPS  Z19, Z18, Z18
-	VMOVAPS Z13, Z13
-	VADDPS  Z21, Z13, Z13
-	VADDPS  Z15, Z13, Z13
-	VADDPS  Z17, Z13, Z13
-	VADDPS  Z10, Z13, Z13
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end58
-	VMOVUPS (R9)(DX*1), Z19
-	VADDPS  Z19, Z13, Z13
+	VMOVUPS    (R8), Z13
+	VMOVUPS    64(R8), Z14
+	VMOVUPS    128(R8), Z15
+	VMOVUPS    192(R8), Z16
+	VMOVUPS    256(R8), Z17
+	VMOVUPS    320(R8), Z18
+	VMOVUPS    384(R8), Z19
+	VMOVUPS    448(R8), Z20
+	VADDPS     Z15, Z14, Z21
+	VSUBPS     Z15, Z14, Z14
+	VADDPS     Z17, Z16, Z15
+	VSUBPS     Z17, Z16, Z16
+	VADDPS     Z19, Z18, Z17
+	VSUBPS     Z19, Z18, Z18
+	VMOVAPS    Z13, Z13
+	VADDPS     Z21, Z13, Z13
+	VADDPS     Z15, Z13, Z13
+	VADDPS     Z17, Z13, Z13
+	VADDPS     Z10, Z13, Z13
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end58
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Z19
+	VADDPS     Z19, Z13, Z13
 
 end58:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end59
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end59
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end59:
 	NOP
@@ -5164,20 +5642,22 @@ end59:
 	VFMADD231PS Z0, Z16, Z13
 	VFMADD231PS Z1, Z18, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+8(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+8(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end60
-	VMOVUPS     (R9)(DX*1), Z19
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z19
 	VADDPS      Z19, Z13, Z13
 
 end60:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end61
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end61
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end61:
 	NOP
@@ -5185,20 +5665,22 @@ end61:
 	VFMADD231PS Z2, Z15, Z13
 	VFMADD231PS Z3, Z17, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+16(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+16(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end62
-	VMOVUPS     (R9)(DX*1), Z19
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z19
 	VADDPS      Z19, Z13, Z13
 
 end62:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end63
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end63
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end63:
 	NOP
@@ -5206,20 +5688,22 @@ end63:
 	VFMADD231PS Z4, Z16, Z13
 	VFMADD231PS Z5, Z18, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+24(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+24(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end64
-	VMOVUPS     (R9)(DX*1), Z19
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z19
 	VADDPS      Z19, Z13, Z13
 
 end64:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end65
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end65
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end65:
 	NOP
@@ -5227,20 +5711,22 @@ end65:
 	VFMADD231PS Z6, Z15, Z13
 	VFMADD231PS Z7, Z17, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+32(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+32(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end66
-	VMOVUPS     (R9)(DX*1), Z15
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z15
 	VADDPS      Z15, Z13, Z13
 
 end66:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+32(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end67
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+32(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end67
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end67:
 	NOP
@@ -5249,27 +5735,29 @@ end67:
 	VFMADD231PS Z9, Z18, Z13
 	VADDPS      Z20, Z13, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+40(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+40(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end68
-	VMOVUPS     (R9)(DX*1), Z14
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z14
 	VADDPS      Z14, Z13, Z13
 
 end68:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+40(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end69
-	VMOVUPS Z13, (R9)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+40(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end69
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z13, (R10)(DX*1)
 
 end69:
 	NOP
-	ADDQ $+512, DI
+	ADDQ $+512, R8
 	ADDQ $+48, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop57
 	ADDQ $+64, DX
 	SUBQ $+16, BX
@@ -5291,20 +5779,28 @@ end54:
 
 loop71:
 	NOP
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z10
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z11
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z12
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z13
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z14
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z15
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z16
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z17
 	ADDQ         SI, BX
 	VADDPS       Z12, Z11, Z18
@@ -5348,44 +5844,48 @@ loop71:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z11
 	VBROADCASTSS winogradArgs_hi+0(AX), Z12
 	MOVQ         AX, BX
-	MOVQ         CX, SI
-	MOVQ         $+6, DI
+	MOVQ         winogradArgs_ahead+0(AX), SI
+	ADDQ         DX, SI
+	MOVQ         CX, DI
+	MOVQ         $+6, R8
 
 loop72:
 	NOP
-	VMOVUPS   (SI), Z13
-	VMOVUPS   64(SI), Z14
-	VMOVUPS   128(SI), Z15
-	VMOVUPS   192(SI), Z16
-	VMOVUPS   256(SI), Z17
-	VMOVUPS   320(SI), Z18
-	VMOVUPS   384(SI), Z19
-	VMOVUPS   448(SI), Z20
-	VADDPS    Z15, Z14, Z21
-	VSUBPS    Z15, Z14, Z14
-	VADDPS    Z17, Z16, Z15
-	VSUBPS    Z17, Z16, Z16
-	VADDPS    Z19, Z18, Z17
-	VSUBPS    Z19, Z18, Z18
-	VMOVAPS   Z13, Z13
-	VADDPS    Z21, Z13, Z13
-	VADDPS    Z15, Z13, Z13
-	VADDPS    Z17, Z13, Z13
-	VADDPS    Z10, Z13, Z13
-	MOVQ      winogradArgs_residuals+0(BX), R8
-	CMPQ      R8, $+0
-	JEQ       end73
-	VMOVUPS.Z (R8)(DX*1), K1, Z19
-	VADDPS    Z19, Z13, Z13
+	VMOVUPS    (DI), Z13
+	VMOVUPS    64(DI), Z14
+	VMOVUPS    128(DI), Z15
+	VMOVUPS    192(DI), Z16
+	VMOVUPS    256(DI), Z17
+	VMOVUPS    320(DI), Z18
+	VMOVUPS    384(DI), Z19
+	VMOVUPS    448(DI), Z20
+	VADDPS     Z15, Z14, Z21
+	VSUBPS     Z15, Z14, Z14
+	VADDPS     Z17, Z16, Z15
+	VSUBPS     Z17, Z16, Z16
+	VADDPS     Z19, Z18, Z17
+	VSUBPS     Z19, Z18, Z18
+	VMOVAPS    Z13, Z13
+	VADDPS     Z21, Z13, Z13
+	VADDPS     Z15, Z13, Z13
+	VADDPS     Z17, Z13, Z13
+	VADDPS     Z10, Z13, Z13
+	MOVQ       winogradArgs_residuals+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end73
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS.Z  (R9)(DX*1), K1, Z19
+	VADDPS     Z19, Z13, Z13
 
 end73:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+0(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end74
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+0(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end74
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end74:
 	NOP
@@ -5393,20 +5893,22 @@ end74:
 	VFMADD231PS Z0, Z16, Z13
 	VFMADD231PS Z1, Z18, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+8(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+8(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end75
-	VMOVUPS.Z   (R8)(DX*1), K1, Z19
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z19
 	VADDPS      Z19, Z13, Z13
 
 end75:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+8(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end76
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+8(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end76
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end76:
 	NOP
@@ -5414,20 +5916,22 @@ end76:
 	VFMADD231PS Z2, Z15, Z13
 	VFMADD231PS Z3, Z17, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+16(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+16(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end77
-	VMOVUPS.Z   (R8)(DX*1), K1, Z19
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z19
 	VADDPS      Z19, Z13, Z13
 
 end77:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+16(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end78
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+16(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end78
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end78:
 	NOP
@@ -5435,20 +5939,22 @@ end78:
 	VFMADD231PS Z4, Z16, Z13
 	VFMADD231PS Z5, Z18, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+24(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+24(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end79
-	VMOVUPS.Z   (R8)(DX*1), K1, Z19
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z19
 	VADDPS      Z19, Z13, Z13
 
 end79:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+24(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end80
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+24(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end80
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end80:
 	NOP
@@ -5456,20 +5962,22 @@ end80:
 	VFMADD231PS Z6, Z15, Z13
 	VFMADD231PS Z7, Z17, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+32(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+32(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end81
-	VMOVUPS.Z   (R8)(DX*1), K1, Z15
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z15
 	VADDPS      Z15, Z13, Z13
 
 end81:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+32(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end82
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+32(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end82
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end82:
 	NOP
@@ -5478,27 +5986,29 @@ end82:
 	VFMADD231PS Z9, Z18, Z13
 	VADDPS      Z20, Z13, Z13
 	VADDPS      Z10, Z13, Z13
-	MOVQ        winogradArgs_residuals+40(BX), R8
-	CMPQ        R8, $+0
+	MOVQ        winogradArgs_residuals+40(BX), R9
+	CMPQ        R9, $+0
 	JEQ         end83
-	VMOVUPS.Z   (R8)(DX*1), K1, Z14
+	PREFETCHT1  (R9)(SI*1)
+	VMOVUPS.Z   (R9)(DX*1), K1, Z14
 	VADDPS      Z14, Z13, Z13
 
 end83:
 	NOP
-	VMAXPS  Z13, Z11, Z13
-	VMINPS  Z13, Z12, Z13
-	MOVQ    winogradArgs_pixels+40(BX), R8
-	CMPQ    R8, $+0
-	JEQ     end84
-	VMOVUPS Z13, K1, (R8)(DX*1)
+	VMAXPS     Z13, Z11, Z13
+	VMINPS     Z13, Z12, Z13
+	MOVQ       winogradArgs_pixels+40(BX), R9
+	CMPQ       R9, $+0
+	JEQ        end84
+	PREFETCHT1 (R9)(SI*1)
+	VMOVUPS    Z13, K1, (R9)(DX*1)
 
 end84:
 	NOP
-	ADDQ $+512, SI
+	ADDQ $+512, DI
 	ADDQ $+48, BX
-	SUBQ $+1, DI
-	CMPQ DI, $+0
+	SUBQ $+1, R8
+	CMPQ R8, $+0
 	JGT  loop72
 
 end70:
@@ -5531,22 +6041,31 @@ loop87:
 
 loop88:
 	NOP
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z6
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z7
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z8
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z9
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z10
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z11
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z12
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z13
 	ADDQ         DI, SI
+	PREFETCHT0   128(SI)
 	VMOVUPS      (SI), Z14
 	ADDQ         DI, SI
 	VADDPS       Z7, Z6, Z15
@@ -5579,42 +6098,46 @@ loop88:
 	VBROADCASTSS winogradArgs_lo+0(AX), Z7
 	VBROADCASTSS winogradArgs_hi+0(AX), Z8
 	MOVQ         AX, SI
-	MOVQ         CX, DI
-	MOVQ         $+4, R8
+	MOVQ         winogradArgs_ahead+0(AX), DI
+	ADDQ         DX, DI
+	MOVQ         CX, R8
+	MOVQ         $+4, R9
 
 loop89:
 	NOP
-	VMOVUPS (DI), Z9
-	VMOVUPS 64(DI), Z10
-	VMOVUPS 128(DI), Z11
-	VMOVUPS 192(DI), Z12
-	VMOVUPS 256(DI), Z13
-	VMOVUPS 320(DI), Z14
-	VMOVUPS 384(DI), Z15
-	VMOVUPS 448(DI), Z16
-	VMOVUPS 512(DI), Z17
-	VADDPS  Z10, Z9, Z18
-	VSUBPS  Z10, Z9, Z9
-	VADDPS  Z12, Z11, Z10
-	VSUBPS  Z12, Z11, Z11
-	VMOVAPS Z18, Z12
-	VADDPS  Z10, Z12, Z12
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z6, Z12, Z12
-	MOVQ    winogradArgs_residuals+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end90
-	VMOVUPS (R9)(DX*1), Z14
-	VADDPS  Z14, Z12, Z12
+	VMOVUPS    (R8), Z9
+	VMOVUPS    64(R8), Z10
+	VMOVUPS    128(R8), Z11
+	VMOVUPS    192(R8), Z12
+	VMOVUPS    256(R8), Z13
+	VMOVUPS    320(R8), Z14
+	VMOVUPS    384(R8), Z15
+	VMOVUPS    448(R8), Z16
+	VMOVUPS    512(R8), Z17
+	VADDPS     Z10, Z9, Z18
+	VSUBPS     Z10, Z9, Z9
+	VADDPS     Z12, Z11, Z10
+	VSUBPS     Z12, Z11, Z11
+	VMOVAPS    Z18, Z12
+	VADDPS     Z10, Z12, Z12
+	VADDPS     Z14, Z12, Z12
+	VADDPS     Z6, Z12, Z12
+	MOVQ       winogradArgs_residuals+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end90
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    (R10)(DX*1), Z14
+	VADDPS     Z14, Z12, Z12
 
 end90:
 	NOP
-	VMAXPS  Z12, Z7, Z12
-	VMINPS  Z12, Z8, Z12
-	MOVQ    winogradArgs_pixels+0(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end91
-	VMOVUPS Z12, (R9)(DX*1)
+	VMAXPS     Z12, Z7, Z12
+	VMINPS     Z12, Z8, Z12
+	MOVQ       winogradArgs_pixels+0(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end91
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z12, (R10)(DX*1)
 
 end91:
 	NOP
@@ -5622,20 +6145,22 @@ end91:
 	VFMADD231PS Z0, Z9, Z12
 	VFMADD231PS Z1, Z11, Z12
 	VADDPS      Z6, Z12, Z12
-	MOVQ        winogradArgs_residuals+8(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+8(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end92
-	VMOVUPS     (R9)(DX*1), Z14
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z14
 	VADDPS      Z14, Z12, Z12
 
 end92:
 	NOP
-	VMAXPS  Z12, Z7, Z12
-	VMINPS  Z12, Z8, Z12
-	MOVQ    winogradArgs_pixels+8(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end93
-	VMOVUPS Z12, (R9)(DX*1)
+	VMAXPS     Z12, Z7, Z12
+	VMINPS     Z12, Z8, Z12
+	MOVQ       winogradArgs_pixels+8(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end93
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z12, (R10)(DX*1)
 
 end93:
 	NOP
@@ -5643,20 +6168,22 @@ end93:
 	VFMADD231PS Z2, Z18, Z12
 	VFMADD231PS Z3, Z10, Z12
 	VADDPS      Z6, Z12, Z10
-	MOVQ        winogradArgs_residuals+16(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+16(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end94
-	VMOVUPS     (R9)(DX*1), Z12
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z12
 	VADDPS      Z12, Z10, Z10
 
 end94:
 	NOP
-	VMAXPS  Z10, Z7, Z10
-	VMINPS  Z10, Z8, Z10
-	MOVQ    winogradArgs_pixels+16(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end95
-	VMOVUPS Z10, (R9)(DX*1)
+	VMAXPS     Z10, Z7, Z10
+	VMINPS     Z10, Z8, Z10
+	MOVQ       winogradArgs_pixels+16(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end95
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z10, (R10)(DX*1)
 
 end95:
 	NOP
@@ -5665,27 +6192,29 @@ end95:
 	VFMADD231PS Z5, Z11, Z10
 	VADDPS      Z17, Z10, Z10
 	VADDPS      Z6, Z10, Z9
-	MOVQ        winogradArgs_residuals+24(SI), R9
-	CMPQ        R9, $+0
+	MOVQ        winogradArgs_residuals+24(SI), R10
+	CMPQ        R10, $+0
 	JEQ         end96
-	VMOVUPS     (R9)(DX*1), Z10
+	PREFETCHT1  (R10)(DI*1)
+	VMOVUPS     (R10)(DX*1), Z10
 	VADDPS      Z10, Z9, Z9
 
 end96:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+24(SI), R9
-	CMPQ    R9, $+0
-	JEQ     end97
-	VMOVUPS Z9, (R9)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+24(SI), R10
+	CMPQ       R10, $+0
+	JEQ        end97
+	PREFETCHT1 (R10)(DI*1)
+	VMOVUPS    Z9, (R10)(DX*1)
 
 end97:
 	NOP
-	ADDQ $+576, DI
+	ADDQ $+576, R8
 	ADDQ $+32, SI
-	SUBQ $+1, R8
-	CMPQ R8, $+0
+	SUBQ $+1, R9
+	CMPQ R9, $+0
 	JGT  loop89
 	ADDQ $+64, DX
 	SUBQ $+16, BX
@@ -5707,22 +6236,31 @@ end86:
 
 loop99:
 	NOP
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z6
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z7
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z8
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z9
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z10
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z11
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z12
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z13
 	ADDQ         SI, BX
+	PREFETCHT0   128(BX)
 	VMOVUPS.Z    (BX), K1, Z14
 	ADDQ         SI, BX
 	VADDPS       Z7, Z6, Z15
@@ -5754,42 +6292,46 @@ loop99:
 	VMOVUPS.Z    (BX)(DX*1), K1, Z6
 	VBROADCASTSS winogradArgs_lo+0(AX), Z7
 	VBROADCASTSS winogradArgs_hi+0(AX), Z8
-	MOVQ         CX, CX
-	MOVQ         $+4, BX
+	MOVQ         AX, BX
+	MOVQ         winogradArgs_ahead+0(AX), AX
+	ADDQ         DX, AX
+	MOVQ         $+4, SI
 
 loop100:
 	NOP
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VMOVUPS   128(CX), Z11
-	VMOVUPS   192(CX), Z12
-	VMOVUPS   256(CX), Z13
-	VMOVUPS   320(CX), Z14
-	VMOVUPS   384(CX), Z15
-	VMOVUPS   448(CX), Z16
-	VMOVUPS   512(CX), Z17
-	VADDPS    Z10, Z9, Z18
-	VSUBPS    Z10, Z9, Z9
-	VADDPS    Z12, Z11, Z10
-	VSUBPS    Z12, Z11, Z11
-	VMOVAPS   Z18, Z12
-	VADDPS    Z10, Z12, Z12
-	VADDPS    Z14, Z12, Z12
-	VADDPS    Z6, Z12, Z12
-	MOVQ      winogradArgs_residuals+0(AX), SI
-	CMPQ      SI, $+0
-	JEQ       end101
-	VMOVUPS.Z (SI)(DX*1), K1, Z14
-	VADDPS    Z14, Z12, Z12
+	VMOVUPS    (CX), Z9
+	VMOVUPS    64(CX), Z10
+	VMOVUPS    128(CX), Z11
+	VMOVUPS    192(CX), Z12
+	VMOVUPS    256(CX), Z13
+	VMOVUPS    320(CX), Z14
+	VMOVUPS    384(CX), Z15
+	VMOVUPS    448(CX), Z16
+	VMOVUPS    512(CX), Z17
+	VADDPS     Z10, Z9, Z18
+	VSUBPS     Z10, Z9, Z9
+	VADDPS     Z12, Z11, Z10
+	VSUBPS     Z12, Z11, Z11
+	VMOVAPS    Z18, Z12
+	VADDPS     Z10, Z12, Z12
+	VADDPS     Z14, Z12, Z12
+	VADDPS     Z6, Z12, Z12
+	MOVQ       winogradArgs_residuals+0(BX), DI
+	CMPQ       DI, $+0
+	JEQ        end101
+	PREFETCHT1 (DI)(AX*1)
+	VMOVUPS.Z  (DI)(DX*1), K1, Z14
+	VADDPS     Z14, Z12, Z12
 
 end101:
 	NOP
-	VMAXPS  Z12, Z7, Z12
-	VMINPS  Z12, Z8, Z12
-	MOVQ    winogradArgs_pixels+0(AX), SI
-	CMPQ    SI, $+0
-	JEQ     end102
-	VMOVUPS Z12, K1, (SI)(DX*1)
+	VMAXPS     Z12, Z7, Z12
+	VMINPS     Z12, Z8, Z12
+	MOVQ       winogradArgs_pixels+0(BX), DI
+	CMPQ       DI, $+0
+	JEQ        end102
+	PREFETCHT1 (DI)(AX*1)
+	VMOVUPS    Z12, K1, (DI)(DX*1)
 
 end102:
 	NOP
@@ -5797,20 +6339,22 @@ end102:
 	VFMADD231PS Z0, Z9, Z12
 	VFMADD231PS Z1, Z11, Z12
 	VADDPS      Z6, Z12, Z12
-	MOVQ        winogradArgs_residuals+8(AX), SI
-	CMPQ        SI, $+0
+	MOVQ        winogradArgs_residuals+8(BX), DI
+	CMPQ        DI, $+0
 	JEQ         end103
-	VMOVUPS.Z   (SI)(DX*1), K1, Z14
+	PREFETCHT1  (DI)(AX*1)
+	VMOVUPS.Z   (DI)(DX*1), K1, Z14
 	VADDPS      Z14, Z12, Z12
 
 end103:
 	NOP
-	VMAXPS  Z12, Z7, Z12
-	VMINPS  Z12, Z8, Z12
-	MOVQ    winogradArgs_pixels+8(AX), SI
-	CMPQ    SI, $+0
-	JEQ     end104
-	VMOVUPS Z12, K1, (SI)(DX*1)
+	VMAXPS     Z12, Z7, Z12
+	VMINPS     Z12, Z8, Z12
+	MOVQ       winogradArgs_pixels+8(BX), DI
+	CMPQ       DI, $+0
+	JEQ        end104
+	PREFETCHT1 (DI)(AX*1)
+	VMOVUPS    Z12, K1, (DI)(DX*1)
 
 end104:
 	NOP
@@ -5818,20 +6362,22 @@ end104:
 	VFMADD231PS Z2, Z18, Z12
 	VFMADD231PS Z3, Z10, Z12
 	VADDPS      Z6, Z12, Z10
-	MOVQ        winogradArgs_residuals+16(AX), SI
-	CMPQ        SI, $+0
+	MOVQ        winogradArgs_residuals+16(BX), DI
+	CMPQ        DI, $+0
 	JEQ         end105
-	VMOVUPS.Z   (SI)(DX*1), K1, Z12
+	PREFETCHT1  (DI)(AX*1)
+	VMOVUPS.Z   (DI)(DX*1), K1, Z12
 	VADDPS      Z12, Z10, Z10
 
 end105:
 	NOP
-	VMAXPS  Z10, Z7, Z10
-	VMINPS  Z10, Z8, Z10
-	MOVQ    winogradArgs_pixels+16(AX), SI
-	CMPQ    SI, $+0
-	JEQ     end106
-	VMOVUPS Z10, K1, (SI)(DX*1)
+	VMAXPS     Z10, Z7, Z10
+	VMINPS     Z10, Z8, Z10
+	MOVQ       winogradArgs_pixels+16(BX), DI
+	CMPQ       DI, $+0
+	JEQ        end106
+	PREFETCHT1 (DI)(AX*1)
+	VMOVUPS    Z10, K1, (DI)(DX*1)
 
 end106:
 	NOP
@@ -5840,27 +6386,29 @@ end106:
 	VFMADD231PS Z5, Z11, Z10
 	VADDPS      Z17, Z10, Z10
 	VADDPS      Z6, Z10, Z9
-	MOVQ        winogradArgs_residuals+24(AX), SI
-	CMPQ        SI, $+0
+	MOVQ        winogradArgs_residuals+24(BX), DI
+	CMPQ        DI, $+0
 	JEQ         end107
-	VMOVUPS.Z   (SI)(DX*1), K1, Z10
+	PREFETCHT1  (DI)(AX*1)
+	VMOVUPS.Z   (DI)(DX*1), K1, Z10
 	VADDPS      Z10, Z9, Z9
 
 end107:
 	NOP
-	VMAXPS  Z9, Z7, Z9
-	VMINPS  Z9, Z8, Z9
-	MOVQ    winogradArgs_pixels+24(AX), SI
-	CMPQ    SI, $+0
-	JEQ     end108
-	VMOVUPS Z9, K1, (SI)(DX*1)
+	VMAXPS     Z9, Z7, Z9
+	VMINPS     Z9, Z8, Z9
+	MOVQ       winogradArgs_pixels+24(BX), DI
+	CMPQ       DI, $+0
+	JEQ        end108
+	PREFETCHT1 (DI)(AX*1)
+	VMOVUPS    Z9, K1, (DI)(DX*1)
 
 end108:
 	NOP
 	ADDQ $+576, CX
-	ADDQ $+32, AX
-	SUBQ $+1, BX
-	CMPQ BX, $+0
+	ADDQ $+32, BX
+	SUBQ $+1, SI
+	CMPQ SI, $+0
 	JGT  loop100
 
 end98:

@@ -19,7 +19,6 @@ type gemm struct {
 	*vec.Machine
 	args      vec.Int
 	depthwise bool
-	fetch     vec.Int // walks the memory that the caller wants next
 
 	// Stack slots.
 	first, left           vec.Addr // the tile's first row, and the rows from there to the end
@@ -44,7 +43,6 @@ func emitPanel(m *vec.Machine, depthwise bool) {
 	m.Set(g.spareRowPtr, m.Pointer(g.spareRow))
 	m.Set(g.unrolledDepth, m.Int(g.arg("depth")))
 	m.Keep(g.unrolledDepth, vec.Imm(-4*gemmUnroll))
-	g.fetch = m.Int(g.arg("fetch"))
 	m.Set(g.first, vec.Imm(0))
 	m.Set(g.left, m.Int(g.arg("rows")))
 	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
@@ -206,27 +204,45 @@ func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
 		g.step(sums, b, func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * ahead) })
 		g.Inc(b, stride)
 	}
-	// The next tile's rows most likely follow this one's.
-	nextTile := g.Int(g.args.Field("gemmArgs_a", "rowTable_stride"))
-	g.Times(nextTile, vec.Imm(g.rows))
 	g.While(vec.Is(k, vec.Lt, g.unrolledDepth), func() {
+		withinLine := g.Int(k)
+		g.Keep(withinLine, vec.Imm(cacheLine-1))
+		if g.vectors > 1 { // the narrowest tile has no loads to spare
+			g.If(vec.Is(withinLine, vec.Eq, vec.Imm(0)), func() { g.prefetch(a, k) })
+		}
 		for i := range gemmUnroll {
 			step(i)
-			if i*cacheLine < g.vectors*g.Bytes() {
-				g.PrefetchFar(g.fetch.At(0))
-				g.Inc(g.fetch, g.arg("fetchStep"))
-			}
-			for row := i; row < g.rows && g.vectors > 1; row += gemmUnroll {
-				g.PrefetchFar(a[row].Index(nextTile, 1))
-			}
 		}
 		g.Inc(k, vec.Imm(4*gemmUnroll))
-		g.Inc(nextTile, vec.Imm(4*gemmUnroll))
 	})
 	g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() {
 		step(0)
 		g.Inc(k, vec.Imm(4))
 	})
+}
+
+// prefetch runs once for each cache line of a row of A. It fetches the same line for the next tile,
+// whose rows most likely follow this one's, and advances the streams.
+func (g *gemm) prefetch(a []vec.Int, k vec.Int) {
+	nextTile := g.Int(g.args.Field("gemmArgs_a", "rowTable_stride"))
+	g.Times(nextTile, vec.Imm(g.rows))
+	g.Inc(nextTile, k)
+	for _, row := range a {
+		g.Prefetch(row.Index(nextTile, 1))
+	}
+	for _, stream := range []string{"gemmArgs_weights", "gemmArgs_data"} {
+		field := func(name string) vec.Addr { return g.args.Field(stream, "stream_"+name) }
+		at := g.Int(field("at"))
+		g.If(vec.Is(at, vec.Below, field("end")), func() {
+			stop := g.Int(at)
+			g.Inc(stop, field("step"))
+			g.DoWhile(vec.Is(at, vec.Below, stop), func() {
+				g.PrefetchFar(at.At(0))
+				g.Inc(at, vec.Imm(cacheLine))
+			})
+			g.Set(field("at"), at)
+		})
+	}
 }
 
 func (g *gemm) loadWeights(b vec.Int) []vec.Vec {

@@ -61,12 +61,17 @@ func (w *winograd) input(f form) {
 	n := len(f.input)
 	w.keepConstants(f.input)
 	w.Sweep(w.arg("channels"), func(offset vec.Int, tail vec.Tail) {
-		pixels := w.Pointer(w.arg("pixels"))
-		w.firstPass(f.input,
-			func(i int) vec.Vec { return w.Load(w.Int(pixels.At(i*wordSize)).Index(offset, 1), tail) },
-			func() { w.Inc(pixels, vec.Imm(n*wordSize)) })
+		pixels, ahead := w.Pointer(w.arg("pixels")), w.ahead(offset)
+		w.firstPass(f.input, func(i int) vec.Vec {
+			p := w.Int(pixels.At(i * wordSize))
+			if i >= n-f.stride*len(f.output) { // the next patch shares the others with this one
+				w.PrefetchFar(p.Index(ahead, 1))
+			}
+			return w.Load(p.Index(offset, 1), tail)
+		}, func() { w.Inc(pixels, vec.Imm(n*wordSize)) })
 		point, step := w.firstPoint(offset)
 		w.secondPass(f.input, func(_ int, y vec.Vec) {
+			w.Prefetch(point.At(pointsAhead))
 			w.Store(point.At(0), y, tail)
 			w.Inc(point, step)
 		}, func() {})
@@ -79,14 +84,18 @@ func (w *winograd) output(f form) {
 		point, step := w.firstPoint(offset)
 		w.firstPass(f.output, func(int) vec.Vec {
 			defer w.Inc(point, step)
+			w.Prefetch(point.At(pointsAhead))
 			return w.Load(point.At(0), tail)
 		}, func() {})
 
 		bias, lo, hi := w.Load(w.Int(w.arg("bias")).Index(offset, 1), tail), w.Broadcast(w.arg("lo")), w.Broadcast(w.arg("hi"))
-		line := w.Int(w.args)
+		line, ahead := w.Int(w.args), w.ahead(offset)
 		present := func(table string, i int, use func(vec.Addr)) {
 			p := w.Int(line.Field("winogradArgs_" + table).Plus(i * wordSize))
-			w.If(vec.Is(p, vec.Ne, vec.Imm(0)), func() { use(p.Index(offset, 1)) })
+			w.If(vec.Is(p, vec.Ne, vec.Imm(0)), func() {
+				w.PrefetchFar(p.Index(ahead, 1))
+				use(p.Index(offset, 1))
+			})
 		}
 		w.secondPass(f.output, func(i int, y vec.Vec) {
 			y = w.Add(y, bias)
@@ -95,6 +104,17 @@ func (w *winograd) output(f form) {
 			present("pixels", i, func(a vec.Addr) { w.Store(a, y, tail) })
 		}, func() { w.Inc(line, vec.Imm(len(f.output)*wordSize)) })
 	})
+}
+
+// pointsAhead is how far to prefetch along each point's channels, which run on into the next tile's.
+// There are more points than the processor can follow by itself.
+const pointsAhead = 2 * cacheLine
+
+// ahead returns the distance from a pixel to the channels to prefetch, in a later tile.
+func (w *winograd) ahead(offset vec.Int) vec.Int {
+	distance := w.Int(w.arg("ahead"))
+	w.Inc(distance, offset)
+	return distance
 }
 
 func (w *winograd) firstPoint(offset vec.Int) (point, step vec.Int) {
