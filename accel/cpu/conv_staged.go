@@ -1,0 +1,103 @@
+package cpu
+
+import (
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// stagedConv is a convolution of an image with few channels, such as a network's first. A pixel
+// would be too short a row for the matrix kernel, so each task copies its part of the input, padded
+// and channels-last. A whole line of the filter then meets one run of values. The copy also lets
+// the input have any strides.
+type stagedConv struct {
+	*convolution
+	weights Panels
+}
+
+// stagedChannels is the channel count from which pixels are long enough as they are.
+const stagedChannels = 16
+
+func (c *convolution) suitsStaging() bool {
+	return !c.transposed && c.groups == 1 && c.inputs < stagedChannels &&
+		c.kernel[0] == 1 && c.rank <= 2 && c.dilation == triple{1, 1, 1} && c.stride[1] <= c.kernel[1] && c.stride[2] <= c.kernel[2]
+}
+
+func newStagedConv(b *Build, c *convolution, filters Matrix) (ops.Kernel, error) {
+	b.In(0).Layout = ops.Layout{Slack: ops.Strided}
+	weights, err := Pack(b, filters)
+	return &stagedConv{c, weights}, err
+}
+
+type stagedJob struct {
+	*stagedConv
+	in            *tensor.Tensor
+	out, residual pixels
+	pads          triple
+	height, width int // of a task's outputs
+	down, across  int // tasks in an image
+}
+
+func (k *stagedConv) Run(c *ops.Call) error {
+	j := stagedJob{stagedConv: k, in: c.In(0), out: pixelsOf(c.Out(0)), residual: pixelsOf(c.Residual()), pads: k.pads(c)}
+	batch, height, width := j.in.Dim(0), j.out.extent[1], j.out.extent[2]
+	j.across = Blocks(width, 1024)
+	j.width = Blocks(width, j.across)
+	// Taller tasks copy fewer lines twice.
+	j.height = max(min(Blocks(4096, j.width), batch*j.across*height/(4*Threads(c))), 1)
+	j.down = Blocks(height, j.height)
+	return For(c, batch*j.down*j.across, j)
+}
+
+func (j *stagedJob) Do(w *Worker, index int) {
+	image := index / j.across / j.down
+	top, bottom := Block(j.out.extent[1], j.height, index/j.across%j.down)
+	left, right := Block(j.out.extent[2], j.width, index%j.across)
+	lines, span := (bottom-top-1)*j.stride[1]+j.kernel[1], (right-left-1)*j.stride[2]+j.kernel[2]
+	length := span * j.inputs
+	staged := Scratch[float32](w, lines*length)
+	for line := range lines {
+		j.stage(staged[line*length:][:length], image, top*j.stride[1]+line-j.pads[1], left*j.stride[2]-j.pads[2])
+	}
+
+	g := Gemm{M: right - left, N: j.outputs, K: j.kernel[2] * j.inputs, Taps: j.kernel[1], TapStep: right - left, B: j.weights}
+	starts := Scratch[int32](w, g.Taps*g.M)
+	for tap := range g.Taps {
+		for x := range g.M {
+			starts[tap*g.M+x] = int32(tap*span + x*j.stride[2])
+		}
+	}
+	j.finishing.apply(&g, 0)
+	for y := top; y < bottom; y++ {
+		first := (image*j.out.extent[1]+y)*j.out.extent[2] + left
+		g.A = Rows{Data: staged[(y-top)*j.stride[1]*length:], Stride: j.inputs, Index: starts}
+		g.C, g.Residual = j.out.rows(first, nil, 0), j.residual.rows(first, nil, 0)
+		g.Run(j.isa)
+	}
+}
+
+// stage fills dst with the pixels of line y from column x on, and zeros where there are none.
+func (j *stagedJob) stage(dst []float32, image, y, x int) {
+	clear(dst)
+	height, lineStride := 1, 0
+	if j.rank == 2 {
+		height, lineStride = j.in.Dim(2), j.in.Stride(2)
+	}
+	first, end := max(x, 0), min(x+len(dst)/j.inputs, j.in.Dim(-1))
+	if y < 0 || y >= height || first >= end {
+		return
+	}
+	step, data := j.in.Stride(-1), tensor.Data[float32](j.in)
+	for channel := range j.inputs {
+		src := data[image*j.in.Stride(0)+channel*j.in.Stride(1)+y*lineStride+first*step:]
+		copyStrided(dst[(first-x)*j.inputs+channel:], j.inputs, src, step, end-first)
+	}
+}
+
+// Inlined, the loop would lose its registers to the caller.
+//
+//go:noinline
+func copyStrided(dst []float32, dstStep int, src []float32, srcStep, count int) {
+	for d, s := 0, 0; count > 0; d, s, count = d+dstStep, s+srcStep, count-1 {
+		dst[d] = src[s]
+	}
+}

@@ -1,0 +1,100 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/internal/simd"
+	"github.com/bevrt/bevrt/ops"
+)
+
+// Prices for the cost model, in vector multiply-adds, as measured.
+const (
+	transformPrice = 10 // of taking one vector of one point through a transform
+	weightPrice    = 1  // of one byte of weights, which each run fetches from memory
+	assumedExtent  = 64 // of an image axis that is not known at load
+)
+
+// cheapestForm returns the Winograd form that is fastest for the node, or nil if none beats the
+// direct method. The choice sets the result's rounding, so it ignores the thread count.
+func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
+	if c.transposed || c.groups != 1 || c.rank != 2 || c.kernel != (triple{1, 3, 3}) || c.dilation != (triple{1, 1, 1}) ||
+		max(c.inputs, c.outputs) > simd.MaxChannels {
+		return nil
+	}
+	extent := func(axis, assumed int) int {
+		if n, known := b.Out(0).Shape[axis].Int(); known {
+			return n
+		}
+		return assumed
+	}
+	batch, height, width := extent(0, 1), extent(2, assumedExtent), extent(3, assumedExtent)
+	inputs, outputs := Blocks(c.inputs, c.isa.Lanes()), Blocks(c.outputs, c.isa.Lanes())
+	product, weights := float64(c.inputs*outputs), float64(weightPrice*4*c.inputs*c.outputs)
+
+	var best *simd.Winograd
+	least := 9 * (float64(batch*height*width)*product + weights)
+	for i := range simd.Winograds {
+		form := &simd.Winograds[i]
+		if c.stride != (triple{1, form.Stride, form.Stride}) {
+			continue
+		}
+		tiles := Blocks(batch*Blocks(height, form.Tile)*Blocks(width, form.Tile), 6) * 6
+		filters, _ := distinctRows(form.Filter)
+		cost := float64(tiles*form.Patch*form.Patch)*(product+float64(transformPrice*(inputs+outputs))) +
+			float64(len(filters)*len(filters))*weights
+		if cost < least {
+			best, least = form, cost
+		}
+	}
+	return best
+}
+
+// distinctRows returns the different rows of a matrix, and the place of each row among them.
+func distinctRows(matrix [][]float64) (rows [][]float64, place []int) {
+	for _, row := range matrix {
+		i := slices.IndexFunc(rows, func(other []float64) bool { return slices.Equal(row, other) })
+		if i < 0 {
+			i, rows = len(rows), append(rows, row)
+		}
+		place = append(place, i)
+	}
+	return rows, place
+}
+
+func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winograd) (ops.Kernel, error) {
+	const taps, depth = 9, 16
+	rows, place := distinctRows(form.Filter)
+	var transform []float32 // from the taps of a filter to its distinct points
+	for _, across := range rows {
+		for _, down := range rows {
+			for tap := range taps {
+				transform = append(transform, float32(down[tap/3]*across[tap%3]))
+			}
+		}
+	}
+	point := Matrix{K: c.inputs, N: c.outputs}
+	size := point.PackedSize(b.ISA)
+	all := point.layout(b.ISA, Alloc[float32](len(rows)*len(rows)*size))
+
+	k := &winogradConv{convolution: c, form: form}
+	for _, across := range place {
+		for _, down := range place {
+			k.weights = append(k.weights, point.layout(b.ISA, all.Data[(across*len(rows)+down)*size:]))
+		}
+	}
+	parts := Blocks(c.inputs, depth)
+	return k, b.For(Blocks(c.outputs, all.Width)*parts, func(w *Worker, index int) {
+		n, end := Block(c.outputs, all.Width, index/parts)
+		from, to := Block(c.inputs, depth, index%parts)
+		count := (to - from) * all.Stride
+		block := Scratch[float32](w, taps*count)
+		clear(block)
+		filters.copyBlock(block, count, all.Stride, from, to, n, end)
+		g := Gemm{
+			M: len(rows) * len(rows), N: count, K: taps,
+			A: Rows{Data: transform, Stride: taps}, B: RowMajor(b.ISA, block, count, count),
+			C: Rows{Data: all.From(from, n).Data, Stride: size},
+		}
+		g.Run(b.ISA)
+	})
+}

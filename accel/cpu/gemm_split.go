@@ -1,0 +1,83 @@
+package cpu
+
+import "github.com/bevrt/bevrt/ops"
+
+// split cuts a product into tasks: blocks of rows, and where those are too few, groups of panels.
+// It affects only the schedule.
+type split struct {
+	rows, columns    int
+	tileRows, width  int // the units of rows and of columns
+	blocks, sections int
+}
+
+const (
+	// blockRows is enough rows to hide the fetching of B, and few enough to stay in cache.
+	blockRows = 192
+	// leastRows is the block below which it is better to divide the columns.
+	leastRows = 48
+	// leastWork is the multiply-adds that are worth handing to another thread.
+	leastWork = 1 << 18
+)
+
+// newSplit divides one of count equal products of rows×depth×columns, with blocks of at most
+// mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
+func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split {
+	width := isa.PanelWidth(columns)
+	s := split{rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
+	work := rows * max(depth, 16) * max(columns, isa.Lanes())
+	share := min(Blocks(threads, count), max(work/leastWork, 1))
+	s.sections = min(Blocks(columns, width), max(share*leastRows/rows, 1), share)
+	share = Blocks(share, s.sections)
+	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, s.tileRows))
+	return s
+}
+
+// rowsFor returns the largest block for an ordinary product: light rows come in longer blocks.
+func rowsFor(depth, columns int) int {
+	return max(blockRows, 4*leastWork/(max(depth, 16)*max(columns, 16)))
+}
+
+func (s *split) tasks() int { return s.blocks * s.sections }
+
+// task returns the first row and column of a task, and how many of each it has.
+func (s *split) task(index int) (row, rows, column, columns int) {
+	row, rows = evenPart(s.rows, s.tileRows, s.blocks, index/s.sections)
+	column, columns = evenPart(s.columns, s.width, s.sections, index%s.sections)
+	return row, rows, column, columns
+}
+
+// evenPart cuts total into parts, at multiples of unit, and returns one of them.
+func evenPart(total, unit, parts, index int) (first, count int) {
+	units := Blocks(total, unit)
+	first = units * index / parts * unit
+	return first, min(units*(index+1)/parts*unit, total) - first
+}
+
+// finishing is an epilogue whose scale has gone into the weights.
+type finishing struct {
+	bias      []float32
+	clamp     bool
+	low, high float32
+}
+
+func newFinishing(e ops.Epilogue, ownBias []float32, channels int) finishing {
+	f := finishing{clamp: e.Clamp}
+	f.low, f.high = e.Bounds()
+	if ownBias != nil || e.Shift != nil {
+		f.bias = e.Bias(ownBias, channels)
+	}
+	return f
+}
+
+// apply makes g finish the channels from first on.
+func (f *finishing) apply(g *Gemm, first int) {
+	g.Bias, g.Clamp, g.Lo, g.Hi = tail(f.bias, first), f.clamp, f.low, f.high
+}
+
+// tail is values[first:], or nil if there are none.
+func tail(values []float32, first int) []float32 {
+	if first >= len(values) {
+		return nil
+	}
+	return values[first:]
+}

@@ -1,0 +1,74 @@
+package cpu_test
+
+import (
+	"fmt"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/plugins/optest"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+func matMulCase(seed uint64, a, b tensor.Shape) optest.Case {
+	return optest.Case{
+		Name: fmt.Sprint(a, " by ", b), Op: std.MatMul{}, Fast: true,
+		In: tensor.List{optest.Random(seed, a...), optest.Uniform(seed+1, -0.1, 0.1, b...)},
+	}
+}
+
+// drawOperand draws a tensor that broadcasts to batch, and whose axes lie in memory in any order.
+func drawOperand(t *rapid.T, batch []int, matrix ...int) *tensor.Tensor {
+	var shape tensor.Shape
+	for _, extent := range batch[rapid.IntRange(0, len(batch)).Draw(t, "missing axes"):] {
+		shape = append(shape, rapid.SampledFrom([]int{extent, 1}).Draw(t, "extent"))
+	}
+	shape = append(shape, matrix...)
+	order := tensor.Innermost(len(shape), len(shape)-1)
+	if rapid.Bool().Draw(t, "transposed") {
+		order = rapid.Permutation(order).Draw(t, "order")
+	}
+	return optest.Uniform(optest.Seed(t), -1, 1, shape...).View(tensor.Ordered(shape, order))
+}
+
+func TestMatMulMatchesReference(t *testing.T) {
+	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
+		batch := rapid.SliceOfN(rapid.IntRange(1, 3), 0, 3).Draw(t, "batch")
+		m, k, n := optest.Extent(t, "m", 20), optest.Extent(t, "k", 40)-1, optest.Extent(t, "n", 70)
+		c := optest.Case{Op: std.MatMul{}, In: tensor.List{drawOperand(t, batch, m, k), drawOperand(t, batch, k, n)}, Fast: true}
+		if vector := rapid.IntRange(0, 9).Draw(t, "vector operand"); vector < 2 {
+			c.In[vector] = drawOperand(t, nil, k)
+		}
+		if rapid.Bool().Draw(t, "constant") {
+			c.Const = []int{1}
+		}
+		return c
+	})
+}
+
+func TestMatMulInManyTasks(t *testing.T) {
+	optest.Run(t, ops.Def{}, []optest.Case{
+		matMulCase(1, tensor.Shape{1, 1, 6, 1, 4, 4}, tensor.Shape{4, 1, 1, 700, 4, 1}),
+		matMulCase(2, tensor.Shape{900, 3, 3}, tensor.Shape{900, 3, 2}),
+		matMulCase(3, tensor.Shape{3, 700}, tensor.Shape{700, 200}),
+		matMulCase(4, tensor.Shape{2, 1, 210, 20}, tensor.Shape{2, 20, 300}),
+		matMulCase(5, tensor.Shape{400, 1, 70}, tensor.Shape{70, 70}),
+	})
+}
+
+func BenchmarkMatMul(b *testing.B) {
+	for _, shapes := range [][2]tensor.Shape{
+		{{2500, 256}, {256, 256}},
+		{{8, 900, 32}, {8, 32, 900}},
+		{{8, 900, 900}, {8, 900, 32}},
+		{{1, 1, 6, 1, 4, 4}, {4, 1, 1, 22500, 4, 1}},
+	} {
+		c := matMulCase(1, shapes[0], shapes[1])
+		if len(shapes[1]) == 2 {
+			c.Const = []int{1}
+		}
+		b.Run(c.Name, func(b *testing.B) { optest.Bench(b, c) })
+	}
+}
