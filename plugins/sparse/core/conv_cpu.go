@@ -1,0 +1,132 @@
+package core
+
+import (
+	"github.com/bevrt/bevrt/accel/cpu"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// CPU implements [cpu.Operator].
+func (v Conv) CPU(b *cpu.Build) (ops.Kernel, error) {
+	k := &convKernel{Conv: v, isa: b.ISA, epilogue: b.Epilogue}
+	if b.Residual != nil {
+		b.Residual.Overwritable = b.Residual.Value != b.In(convFeatures).Value
+	}
+	weights := b.In(convWeights)
+	if weights.Const == nil {
+		return k, nil
+	}
+	matrix := v.Layout.matrix(weights.Const.Dense())
+	matrix.Scale = b.Epilogue.Scale
+	var err error
+	k.weights, err = cpu.Pack(b, matrix)
+	k.packed, weights.Consumed = true, true
+	return k, err
+}
+
+// convKernel gives each worker a block of output rows, which stays in its cache while one
+// matrix product for each tap reads the inputs where they lie. A row's sum is always in the
+// same order, so neither the blocks nor the threads show in the result.
+type convKernel struct {
+	Conv
+	isa      cpu.ISA
+	epilogue ops.Epilogue
+	packed   bool
+	weights  cpu.Panels
+}
+
+func (k *convKernel) Run(c *ops.Call) error {
+	m, err := convMap(c)
+	if err != nil {
+		return err
+	}
+	job := convBlocks{
+		convKernel: k, m: m, weights: k.weights, bias: k.bias(c), rows: c.Out(0).Dim(0),
+		x:        cpu.Rows{Data: ops.Input[float32](c, convFeatures), Stride: c.In(convFeatures).Dim(1)},
+		y:        cpu.Rows{Data: ops.Output[float32](c, 0), Stride: c.Out(0).Dim(1)},
+		residual: cpu.Rows{Data: tensor.Data[float32](c.Residual()), Stride: c.Out(0).Dim(1)},
+	}
+	if !k.packed {
+		matrix := k.Layout.matrix(c.In(convWeights))
+		matrix.Scale = k.epilogue.Scale
+		job.weights = matrix.PackInto(k.isa, ops.Scratch[float32](c, matrix.PackedSize(k.isa)))
+	}
+	job.edges = job.cut(ops.Scratch[int](c, m.chunks+1), cpu.Threads(c))
+	return cpu.For(c, len(job.edges)-1, job)
+}
+
+// bias joins the layer's own bias to the epilogue's.
+func (k *convKernel) bias(c *ops.Call) []float32 {
+	bias := ops.Scratch[float32](c, c.Out(0).Dim(1))
+	clear(bias[copy(bias, ops.Input[float32](c, convBias)):])
+	for i, scale := range k.epilogue.Scale {
+		bias[i] *= scale
+	}
+	for i, shift := range k.epilogue.Shift {
+		bias[i] += shift
+	}
+	return bias
+}
+
+type convBlocks struct {
+	*convKernel
+	m              Map
+	weights        cpu.Panels
+	bias           []float32
+	x, y, residual cpu.Rows
+	rows           int
+	edges          []int // the chunks at which blocks start, and the end
+}
+
+// cut divides the chunks into blocks.
+func (j *convBlocks) cut(edges []int, threads int) []int {
+	const (
+		pairsPerProduct = 256       // enough to pay for loading a tap's weights and for a ragged last tile
+		cachedSums      = 64 * 1024 // floats; a block may exceed this if that spares rereading larger weights
+	)
+	channels := max(j.y.Stride, 1)
+	rows := min(pairsPerProduct*j.m.taps*j.rows/max(len(j.m.in), 1), max(cachedSums/channels, j.m.taps*j.x.Stride))
+	edges = append(edges[:0], 0)
+	for at := 0; at < j.m.chunks; edges = append(edges, at) {
+		// The last blocks shrink, so that the threads finish together.
+		at += max(1, min(rows/ChunkRows, (j.m.chunks-at)/(2*threads)))
+	}
+	return edges
+}
+
+func (j *convBlocks) Do(_ *cpu.Worker, block int) {
+	fromChunk, toChunk := j.edges[block], j.edges[block+1]
+	first := fromChunk * ChunkRows
+	depth, rows := j.x.Stride, min(toChunk*ChunkRows, j.rows)-first
+	tapWeights := func(tap int) cpu.Panels { return j.weights.From(tap%j.m.taps*depth, 0) }
+
+	start := cpu.Gemm{M: rows, N: j.y.Stride, B: j.weights, C: rowsFrom(j.y, first), Bias: j.bias}
+	if j.epilogue.Residual {
+		start.Residual = rowsFrom(j.residual, first)
+	}
+	if j.Submanifold {
+		start.K, start.A, start.B, start.Next = depth, rowsFrom(j.x, first), tapWeights(j.Centre), j.weights.Data
+	}
+	start.Run(j.isa)
+
+	product := cpu.Gemm{N: j.y.Stride, K: depth, A: j.x, C: j.y, Accumulate: true}
+	for tap := range j.m.taps {
+		if j.Submanifold && tap == j.Centre {
+			continue
+		}
+		next := tap + 1 + oneIf(j.Submanifold && tap+1 == j.Centre)
+		product.A.Index, product.C.Index = j.m.block(tap, fromChunk, toChunk)
+		product.M, product.B, product.Next = len(product.C.Index), tapWeights(tap), tapWeights(next).Data
+		product.Run(j.isa)
+	}
+
+	if e := &j.epilogue; e.Clamp {
+		clamp := cpu.Gemm{M: rows, N: j.y.Stride, B: j.weights, C: start.C, Accumulate: true, Clamp: true, Lo: e.Min, Hi: e.Max}
+		clamp.Run(j.isa)
+	}
+}
+
+func rowsFrom(r cpu.Rows, first int) cpu.Rows {
+	r.Data = r.Data[first*r.Stride:]
+	return r
+}
