@@ -1,0 +1,271 @@
+// Package lidar turns a sensor's bytes into points, and points into voxels.
+package lidar
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/bevrt/bevrt/accel/cpu"
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// The values of a point, in the order of [Layout.Fields].
+const (
+	X = iota
+	Y
+	Z
+	Intensity
+	Lag
+	NumFields
+)
+
+// Layout says where the points of one sweep lie among the bytes: point i starts at
+// Start + i/Width·RowStep + i%Width·PointStep. A slice of them is an int32 tensor: see [Layouts].
+type Layout struct {
+	Start, Count, Width, RowStep, PointStep int32
+	Fields                                  [NumFields]Field
+}
+
+// Field is a little-endian number in a point's record, at any alignment. Type is a
+// [tensor.Type]; a field of type 0 is absent and reads as zero.
+type Field struct{ Offset, Type int32 }
+
+// Motion brings a sweep into the present.
+type Motion struct {
+	// Transform is the first three rows of the matrix that moves its points.
+	Transform [3][4]float32
+	// Gain multiplies their intensities, and Age is added to their lags.
+	Gain, Age float32
+}
+
+// Still is the motion that changes nothing.
+var Still = Motion{Transform: [3][4]float32{{1}, {0, 1}, {0, 0, 1}}, Gain: 1}
+
+// Layouts wraps layouts, without copying them, as input 1 of [Unpack].
+func Layouts(layouts []Layout) *tensor.Tensor {
+	return tensor.Of(tensor.Cast[int32](layouts), len(layouts), 15)
+}
+
+// Motions wraps motions, without copying them, as input 2 of [Unpack].
+func Motions(motions []Motion) *tensor.Tensor {
+	return tensor.Of(tensor.Cast[float32](motions), len(motions), 14)
+}
+
+// Unpack reads sweeps from raw records. Its inputs are the bytes, uint8 [B], and a [Layout]
+// and a [Motion] for each sweep. The output, float32 [P,4] or [P,5], has the first MaxPoints
+// points, sweep after sweep, as x, y, z, the intensity if asked for, and the time lag. An
+// intensity or lag that is not finite becomes zero.
+type Unpack struct {
+	MaxPoints int
+	Intensity bool
+}
+
+func (Unpack) String() string { return "UnpackPoints" }
+
+// Columns is the number of values in a point of the output.
+func (u Unpack) Columns() int {
+	if u.Intensity {
+		return NumFields
+	}
+	return NumFields - 1
+}
+
+// Infer bounds the number of points.
+func (u Unpack) Infer(c *ops.Check) error {
+	c.Arity(3, 3)
+	c.Input(0, tensor.Uint8, "[B]")
+	c.Input(1, tensor.Int32, "[S,15]")
+	c.Input(2, tensor.Float32, "[S,14]")
+	if !c.Require(u.MaxPoints > 0 && u.MaxPoints <= math.MaxInt32, "the cap on points must be a positive 32-bit number") {
+		return c.Err()
+	}
+	most := u.MaxPoints
+	if layouts := c.Const(1); layouts != nil {
+		most = u.count(tensor.Cast[Layout](tensor.Data[int32](layouts)))
+	}
+	c.Output(0, tensor.Float32, c.AtMost(graph.Fixed(most)), graph.Fixed(u.Columns()))
+	return c.Err()
+}
+
+func (u Unpack) count(layouts []Layout) (points int) {
+	for _, l := range layouts {
+		points += max(int(l.Count), 0)
+	}
+	return min(points, u.MaxPoints)
+}
+
+// Reference defines the result.
+func (u Unpack) Reference(c *ops.Call) error {
+	return u.sweeps(c, func(s sweep) error {
+		for i := range len(s.out) / s.columns {
+			s.store(i, s.layout.Point(s.data, i))
+		}
+		return nil
+	})
+}
+
+// CPU unpacks blocks of points side by side.
+func (u Unpack) CPU(*cpu.Build) (ops.Kernel, error) {
+	return ops.KernelFunc(func(c *ops.Call) error {
+		return u.sweeps(c, func(s sweep) error { return cpu.For(c, cpu.Blocks(len(s.out)/s.columns, pointBlock), s) })
+	}), nil
+}
+
+// sweep is one sweep's share of the work.
+type sweep struct {
+	data    []byte
+	layout  *Layout
+	motion  *Motion
+	out     []float32
+	columns int
+}
+
+func (u Unpack) sweeps(c *ops.Call, unpack func(sweep) error) error {
+	layouts, motions := tensor.Cast[Layout](ops.Input[int32](c, 1)), tensor.Cast[Motion](ops.Input[float32](c, 2))
+	s, done, total := sweep{data: ops.Input[byte](c, 0), columns: u.Columns()}, 0, u.count(layouts)
+	for i := range layouts {
+		s.layout, s.motion = &layouts[i], &motions[i]
+		if err := s.layout.Check(len(s.data)); err != nil {
+			return fmt.Errorf("sweep %d: %w", i, err)
+		}
+		count := min(int(s.layout.Count), total-done)
+		s.out = ops.Output[float32](c, 0)[done*s.columns:][:count*s.columns]
+		if err := unpack(s); err != nil {
+			return err
+		}
+		done += count
+	}
+	return c.Shrink(0, total, s.columns)
+}
+
+// Check reports a layout that does not describe points within size bytes.
+func (l *Layout) Check(size int) error {
+	if l.Count == 0 {
+		return nil
+	}
+	if l.Start < 0 || l.Count < 0 || l.Width <= 0 || l.PointStep <= 0 || int(l.RowStep) < int(l.Width)*int(l.PointStep) {
+		return fmt.Errorf("%d points of %d bytes cannot lie in rows of %d points and %d bytes", l.Count, l.PointStep, l.Width, l.RowStep)
+	}
+	for i, f := range l.Fields {
+		typ := tensor.Type(f.Type)
+		if f.Type != 0 && (int32(typ) != f.Type || !fieldTypes.Has(typ) || f.Offset < 0 || int(f.Offset)+typ.Size() > int(l.PointStep)) {
+			return fmt.Errorf("field %d, a %v at byte %d, is not a number within a record of %d bytes", i, typ, f.Offset, l.PointStep)
+		}
+	}
+	if end := l.at(int(l.Count)-1) + int(l.PointStep); end > size {
+		return fmt.Errorf("%d points need %d bytes, but there are %d", l.Count, end, size)
+	}
+	return nil
+}
+
+func (l *Layout) at(i int) int {
+	return int(l.Start) + i/int(l.Width)*int(l.RowStep) + i%int(l.Width)*int(l.PointStep)
+}
+
+// Point reads point i from the bytes that the layout has been checked against.
+func (l *Layout) Point(data []byte, i int) (point [NumFields]float32) {
+	for k, f := range l.Fields {
+		point[k] = f.read(data, l.at(i))
+	}
+	return point
+}
+
+const fieldTypes = tensor.Numbers &^ (1 << tensor.BFloat16)
+
+func (f Field) read(data []byte, record int) float32 {
+	if f.Type == 0 {
+		return 0
+	}
+	b, le := data[record+int(f.Offset):], binary.LittleEndian
+	switch tensor.Type(f.Type) {
+	case tensor.Float32:
+		return math.Float32frombits(le.Uint32(b))
+	case tensor.Float64:
+		return float32(math.Float64frombits(le.Uint64(b)))
+	case tensor.Float16:
+		return tensor.F16(le.Uint16(b)).Float32()
+	case tensor.Int8:
+		return float32(int8(b[0]))
+	case tensor.Uint8:
+		return float32(b[0])
+	case tensor.Int16:
+		return float32(int16(le.Uint16(b)))
+	case tensor.Uint16:
+		return float32(le.Uint16(b))
+	case tensor.Int32:
+		return float32(int32(le.Uint32(b)))
+	case tensor.Uint32:
+		return float32(le.Uint32(b))
+	case tensor.Int64:
+		return float32(int64(le.Uint64(b)))
+	default:
+		return float32(le.Uint64(b))
+	}
+}
+
+func (s *sweep) store(i int, p [NumFields]float32) {
+	row := s.out[i*s.columns:][:s.columns]
+	for axis, m := range s.motion.Transform {
+		row[axis] = m[0]*p[X] + m[1]*p[Y] + m[2]*p[Z] + m[3]
+	}
+	row[Intensity] = finite(p[Intensity] * s.motion.Gain) // the lag takes its place if there is no room for both
+	row[s.columns-1] = finite(p[Lag] + s.motion.Age)
+}
+
+func finite(v float32) float32 {
+	if v-v != 0 {
+		return 0
+	}
+	return v
+}
+
+// pointBlock is the number of points in one piece of a parallel loop.
+const pointBlock = 4096
+
+// Do reads one field of a run of points at a time, so that the type is looked at once.
+func (s *sweep) Do(w *cpu.Worker, block int) {
+	from, to := cpu.Block(len(s.out)/s.columns, pointBlock, block)
+	width, step := int(s.layout.Width), int(s.layout.PointStep)
+	const run = 256
+	values := cpu.Scratch[[run]float32](w, NumFields)
+	for from < to {
+		count := min(to-from, width-from%width, run)
+		for k, f := range s.layout.Fields {
+			f.readAll(values[k][:count], s.data[s.layout.at(from):], step)
+		}
+		s.storeAll(s.out[from*s.columns:][:count*s.columns], (*[NumFields][run]float32)(values))
+		from += count
+	}
+}
+
+func (f Field) readAll(values []float32, data []byte, step int) {
+	switch tensor.Type(f.Type) {
+	case tensor.Undefined:
+		clear(values)
+	case tensor.Float32:
+		for i := range values {
+			at := int(f.Offset) + i*step
+			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[at : at+4]))
+		}
+	default:
+		for i := range values {
+			values[i] = f.read(data, i*step)
+		}
+	}
+}
+
+func (s *sweep) storeAll(out []float32, values *[NumFields][256]float32) {
+	m, columns := s.motion, s.columns
+	a, b, c := &m.Transform[0], &m.Transform[1], &m.Transform[2]
+	for i := range min(len(out)/columns, len(values[0])) {
+		x, y, z, row := values[X][i], values[Y][i], values[Z][i], (*[4]float32)(out[i*columns:])
+		row[X] = a[0]*x + a[1]*y + a[2]*z + a[3]
+		row[Y] = b[0]*x + b[1]*y + b[2]*z + b[3]
+		row[Z] = c[0]*x + c[1]*y + c[2]*z + c[3]
+		row[Intensity] = finite(values[Intensity][i] * m.Gain)
+		out[i*columns+columns-1] = finite(values[Lag][i] + m.Age)
+	}
+}
