@@ -303,6 +303,9 @@ func accumulate[W tensor.Wide](op cumulative, c *ops.Call) error {
 // mapLines makes output 0 from input 0 by having f rewrite each line along an axis.
 func mapLines[W tensor.Wide](c *ops.Call, axis int, f func(line []W)) {
 	outer, extent, inner := around(c.In(0).Shape(), axis)
+	if c.In(0).Size() == 0 {
+		return
+	}
 	slab, line := ops.Scratch[W](c, extent*inner), ops.Scratch[W](c, extent)
 	for o := range outer {
 		tensor.Load(slab, c.In(0), o*len(slab))

@@ -18,7 +18,8 @@ import (
 func Ops() []ops.Def {
 	return slices.Concat(
 		unaryOps(), binaryOps(), selectOps(), matrixOps(), convOps(), poolOps(), reduceOps(),
-		normOps(), resizeOps(), reshapeOps(), viewOps(),
+		normOps(), resizeOps(), reshapeOps(), viewOps(), gatherOps(), scatterOps(), joinOps(), padOps(),
+		generateOps(), searchOps(), gridOps(), quantizeOps(),
 	)
 }
 

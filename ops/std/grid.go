@@ -1,0 +1,153 @@
+package std
+
+import (
+	"cmp"
+	"math"
+	"strings"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+func gridOps() []ops.Def {
+	return []ops.Def{
+		composite("GridSample", gridSampleNode{}).Since(16),
+		define("GridSample", GridSample{Mode: "linear", PaddingMode: "zeros"}).Since(20),
+	}
+}
+
+// GridSample reads an input [N,C,...] at the positions in a grid [N,...,axes], each given
+// from -1 to 1 and with the last axis first. Empty strings mean "linear" and "zeros".
+type GridSample struct {
+	Mode         string `attr:"mode,oneof=linear|nearest|cubic"`
+	PaddingMode  string `attr:"padding_mode,oneof=zeros|border|reflection"`
+	AlignCorners bool   `attr:"align_corners"`
+}
+
+// Infer gives the channels the grid's extents.
+func (GridSample) Infer(c *ops.Check) error {
+	c.Arity(2, 2)
+	x, grid := c.Input(0, tensor.Floats, "[N,C,_,...]"), c.Input(1, tensor.Floats, "[N,_,...,_]")
+	if !(Window{}).check(c, x.Rank()) || !c.Require(grid.Rank() == x.Rank(), "the input and the grid differ in rank") {
+		return c.Err()
+	}
+	c.Same(grid.Dim(-1), graph.Fixed(x.Rank()-2), "the grid's last extent and the number of spatial axes")
+	c.Require(!x.Shape[2:].Size().Is(0), "the input has no positions to sample")
+	c.Output(0, x.Type, append(append(c.NewShape(0), c.Named("N"), x.Dim(1)), grid.Shape[1:grid.Rank()-1]...)...)
+	return c.Err()
+}
+
+// tap is one term of an interpolation.
+type tap struct {
+	position int
+	weight   float64
+}
+
+func interpolate(x []float64, taps []tap) (sum float64) {
+	for _, t := range taps {
+		sum += t.weight * x[t.position]
+	}
+	return sum
+}
+
+// Reference finds the taps of a block of positions, then applies them to every channel.
+func (op GridSample) Reference(c *ops.Call) error {
+	spatial, channels := c.In(0).Shape()[2:], c.In(0).Dim(1)
+	inSize, outSize, most := spatial.Size(), c.Out(0).Shape()[2:].Size(), 1<<(2*len(spatial))
+	x, y := ops.Scratch[float64](c, channels*inSize), ops.Scratch[float64](c, block)
+	grid := ops.Scratch[float64](c, block*len(spatial))
+	taps, ends := ops.Scratch[tap](c, block*most), ops.Scratch[int](c, block+1)
+	for image := range c.In(0).Dim(0) {
+		tensor.Load(x, c.In(0), image*len(x))
+		for start := 0; start < outSize; start += block {
+			n := min(block, outSize-start)
+			tensor.Load(grid[:n*len(spatial)], c.In(1), (image*outSize+start)*len(spatial))
+			ends[0] = 0
+			for i := range n {
+				ends[i+1] = ends[i] + op.taps(taps[ends[i]:], grid[i*len(spatial):], spatial)
+			}
+			for channel := range channels {
+				for i := range n {
+					y[i] = interpolate(x[channel*inSize:], taps[ends[i]:ends[i+1]])
+				}
+				tensor.Store(c.Out(0), (image*channels+channel)*outSize+start, y[:n])
+			}
+		}
+	}
+	return nil
+}
+
+// taps writes the products of each axis's taps, and returns their number.
+func (op GridSample) taps(taps []tap, point []float64, spatial tensor.Shape) int {
+	taps[0] = tap{0, 1}
+	n := 1
+	for axis, extent := range spatial {
+		var buffer [4]tap
+		along := op.axisTaps(buffer[:0], point[len(spatial)-1-axis], extent)
+		for k := len(along) - 1; k >= 0; k-- {
+			for i, t := range taps[:n] {
+				taps[k*n+i] = tap{t.position*extent + along[k].position, t.weight * along[k].weight}
+			}
+		}
+		n *= len(along)
+	}
+	return n
+}
+
+func (op GridSample) axisTaps(taps []tap, coordinate float64, extent int) []tap {
+	x := ((coordinate+1)*float64(extent) - 1) / 2
+	if op.AlignCorners {
+		x = (coordinate + 1) / 2 * float64(extent-1)
+	}
+	first, width := math.Floor(x), 2
+	switch op.Mode {
+	case "nearest":
+		first, width = math.RoundToEven(float64(float32(op.fold(x, extent)))), 1
+	case "cubic":
+		first, width = first-1, 4
+	}
+	for k := range width {
+		position, weight := first+float64(k), 1.0
+		switch distance := math.Abs(position - x); {
+		case math.IsInf(x, 0):
+			weight = 1 / float64(width)
+		case width == 2:
+			weight = 1 - distance
+		case width == 4:
+			weight = cubic(distance, -0.75)
+		}
+		if position = op.fold(position, extent); position >= 0 && position < float64(extent) {
+			taps = append(taps, tap{int(position), weight})
+		}
+	}
+	return taps
+}
+
+// fold brings a position inside the input, unless the padding is zeros.
+func (op GridSample) fold(x float64, extent int) float64 {
+	last := float64(extent - 1)
+	switch op.PaddingMode {
+	case "reflection":
+		margin := 0.5 * truth[float64](!op.AlignCorners)
+		if period := 2 * (last + 2*margin); period > 0 {
+			x = math.Abs(math.Remainder(x+margin, period)) - margin
+		}
+	case "border":
+	default:
+		return x
+	}
+	return min(max(x, 0), last)
+}
+
+// gridSampleNode is GridSample before opset 20, whose modes have other names.
+type gridSampleNode struct {
+	Mode         string `attr:"mode,oneof=bilinear|nearest|bicubic"`
+	PaddingMode  string `attr:"padding_mode,oneof=zeros|border|reflection"`
+	AlignCorners bool   `attr:"align_corners"`
+}
+
+func (n gridSampleNode) Expand(p ops.Patch) error {
+	mode := strings.TrimPrefix(cmp.Or(n.Mode, "linear"), "bi")
+	return become(p, GridSample{mode, cmp.Or(n.PaddingMode, "zeros"), n.AlignCorners}, p.Node().Inputs...)
+}
