@@ -17,6 +17,7 @@ type Def struct {
 	prototype               any
 	rewrite                 func(*graph.Graph) error
 	rule                    func(Patch) error
+	early                   bool
 }
 
 // Define binds an operator to its ONNX domain and name. See [Decode] for its attributes.
@@ -43,6 +44,15 @@ func Rewrite(name string, rewrite func(*graph.Graph) error) Def {
 // Rule defines a fusion. Once shapes are known it is asked about every node, in order,
 // and may replace that node by looking back at the producers of its inputs.
 func Rule(name string, rule func(Patch) error) Def { return Def{names: []string{name}, rule: rule} }
+
+// Early makes a [Rule] run before the optimiser's own, for one that clears the way for them.
+func (d Def) Early() Def {
+	d.early = true
+	return d
+}
+
+// IsEarly is what [Def.Early] set.
+func (d Def) IsEarly() bool { return d.early }
 
 // Since sets the first opset to which d applies. It then applies until a definition
 // of the same name with a later one takes over.
