@@ -16,7 +16,7 @@ type Device interface {
 	Close() error
 }
 
-// Buffer is memory that a [Device] allocated.
+// Buffer is memory that a [Device] allocated. It is comparable.
 type Buffer interface {
 	Storage() tensor.Storage
 	Free() error

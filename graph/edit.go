@@ -67,6 +67,31 @@ func (g *Graph) Prune() {
 	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return !live[n] })
 }
 
+// Select makes the named tensors the graph's outputs.
+func (g *Graph) Select(names ...string) error {
+	values := make(map[string]*Value, len(g.Nodes))
+	for _, v := range g.Inputs {
+		values[v.Name] = v
+	}
+	for _, n := range g.Nodes {
+		for _, v := range slices.Concat(n.Inputs, n.Outputs) {
+			if v != nil {
+				values[v.Name] = v
+			}
+		}
+	}
+	for _, port := range g.Outputs {
+		values[port.Name] = port.Value
+	}
+	g.Outputs = make([]Port, len(names))
+	for i, name := range names {
+		if g.Outputs[i] = (Port{name, values[name]}); values[name] == nil {
+			return fmt.Errorf("the model has no tensor %q", name)
+		}
+	}
+	return nil
+}
+
 // Uses counts how often each value is read by a node or returned as an output.
 func (g *Graph) Uses() map[*Value]int {
 	uses := make(map[*Value]int, len(g.Nodes))

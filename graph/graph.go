@@ -135,6 +135,25 @@ func (n *Node) Label() string {
 	return ""
 }
 
+// Origins names the file's nodes that n stands for.
+func (n *Node) Origins() []string {
+	if n.Sources != nil {
+		return n.Sources
+	}
+	return []string{n.Label()}
+}
+
+// Subgraphs lists the graphs among the node's attributes, in no particular order.
+func (n *Node) Subgraphs() []*Graph {
+	var graphs []*Graph
+	for _, value := range n.Attrs {
+		if g, ok := value.(*Graph); ok {
+			graphs = append(graphs, g)
+		}
+	}
+	return graphs
+}
+
 // String introduces the node in an error message.
 func (n *Node) String() string { return fmt.Sprintf("node %q (%s)", n.Label(), n.OpType) }
 

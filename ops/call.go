@@ -83,6 +83,13 @@ func (c *Call) Prepare() error {
 	return nil
 }
 
+// Idle reports, after [Call.Prepare], that the outputs have no elements and cannot grow.
+func (c *Call) Idle() bool {
+	return !slices.ContainsFunc(c.outputViews, func(v *graph.Value) bool {
+		return v != nil && (!v.Static() || !v.Shape.Size().Is(0))
+	})
+}
+
 func placeholders(tensors tensor.List) []*graph.Value {
 	values := make([]*graph.Value, len(tensors))
 	for i, t := range tensors {

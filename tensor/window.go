@@ -86,6 +86,11 @@ func (w *Window) Span() int {
 	return span
 }
 
+// Reversed reports whether an axis runs backwards through memory.
+func (w Window) Reversed() bool {
+	return slices.ContainsFunc(w.Strides(), func(stride int) bool { return stride < 0 })
+}
+
 // At returns how far the element with the given leading coordinates lies from the first one.
 func (w *Window) At(index ...int) int {
 	at := 0

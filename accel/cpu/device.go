@@ -71,7 +71,7 @@ func (*Device) Supports(p accel.Precision) error {
 }
 
 // Alloc returns host memory, which the garbage collector frees.
-func (*Device) Alloc(size int) (accel.Buffer, error) { return buffer(Alloc[byte](size)), nil }
+func (*Device) Alloc(size int) (accel.Buffer, error) { return &buffer{Alloc[byte](size)}, nil }
 
 // Close stops the threads.
 func (d *Device) Close() error {
@@ -87,7 +87,7 @@ func Alloc[T any](n int) []T {
 	return values
 }
 
-type buffer []byte
+type buffer struct{ bytes []byte }
 
-func (b buffer) Storage() tensor.Storage { return tensor.HostStorage(b) }
-func (buffer) Free() error               { return nil }
+func (b *buffer) Storage() tensor.Storage { return tensor.HostStorage(b.bytes) }
+func (*buffer) Free() error               { return nil }

@@ -215,8 +215,8 @@ type gemmArgs struct {
 	b, bias, zeros          *float32
 	bStride, depth          int
 	rows, columns           int
-	taps, tapStep, firstTap int      // the last two count entries of a
-	weights, data stream
+	taps, tapStep, firstTap int // the last two count entries of a
+	weights, data           stream
 	accumulate, clamp       int
 	lo, hi                  float32
 }

@@ -1,0 +1,23 @@
+package bevrt
+
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/plugins/deformattn"
+	"github.com/bevrt/bevrt/plugins/deformconv"
+	"github.com/bevrt/bevrt/plugins/rotate"
+)
+
+// DefaultOps returns the standard operators, the bundled plugins and their fusions.
+func DefaultOps() []ops.Def {
+	return slices.Concat(
+		std.Ops(),
+		deformattn.Ops(),
+		deformconv.Ops(),
+		rotate.Ops(),
+		fused.Ops(), // last, since chains absorb the nodes that other rules look for
+	)
+}

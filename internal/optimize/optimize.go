@@ -1,0 +1,62 @@
+// Package optimize turns a loaded graph into one that is ready to plan.
+//
+// Every pass is one sweep over the nodes in order. Each node that a sweep meets or
+// adds is inferred, expanded, merged with an equal one or folded on the spot, so the
+// graph is always fully typed and no pass needs a clean-up after it.
+package optimize
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// Options configures [Run].
+type Options struct {
+	Registry *ops.Registry
+	// Evaluate computes a node whose inputs are all constant.
+	Evaluate func(n *graph.Node) (tensor.List, error)
+	// Unfused leaves out every rule, which keeps the file's own nodes.
+	Unfused bool
+	// Logger, if set, receives each pass's effect at debug level.
+	Logger *slog.Logger
+}
+
+// builtinRules come before the plugins' rules, in this order.
+var builtinRules = []ops.Def{
+	ops.Rule("batch-norm", lowerBatchNorm),
+	ops.Rule("scatter-as-copies", lowerScatter),
+	ops.Rule("layer-norm", fuseLayerNorm),
+	ops.Rule("epilogue", fuseEpilogue),
+}
+
+// Run optimises a graph that [Resolve] has seen, in place.
+func Run(g *graph.Graph, options Options) error {
+	e := newEditor(g, options.Evaluate)
+	pass := func(name string, visit func(*graph.Node) error) error {
+		before := len(g.Nodes)
+		if err := e.sweep(visit); err != nil {
+			return err
+		}
+		if options.Logger != nil {
+			options.Logger.DebugContext(context.Background(), "optimiser pass", "name", name, "before", before, "after", len(g.Nodes))
+		}
+		return nil
+	}
+	if err := pass("infer-and-fold", e.settle); err != nil || options.Unfused {
+		return err
+	}
+	for _, def := range slices.Concat(builtinRules, options.Registry.Defs()) {
+		if rule := def.Rule(); rule != nil {
+			if err := pass(def.Name(), func(n *graph.Node) error { return e.try(rule, n) }); err != nil {
+				return fmt.Errorf("rule %s: %w", def.Name(), err)
+			}
+		}
+	}
+	return nil
+}

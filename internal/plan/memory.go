@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// assignMemory lets buffers whose lifetimes do not overlap share memory.
+func (p *Plan) assignMemory() {
+	p.measureLifetimes()
+	for i, step := range p.Steps {
+		step.overwriteInput(i)
+	}
+	var fixed, growing []*Buffer
+	for _, t := range p.Tensors {
+		switch b := t.Buffer; {
+		case b == nil || b.Tensors[0] != t:
+		case b.Home == InArena:
+			fixed = append(fixed, b)
+		case b.Home == InSlot:
+			growing = append(growing, b)
+		}
+	}
+	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps)), assignSlots(growing)
+}
+
+func (p *Plan) measureLifetimes() {
+	for _, t := range p.Tensors {
+		if t.Buffer != nil {
+			t.Buffer.first, t.Buffer.last = len(p.Steps), 0
+		}
+	}
+	touch := func(tensors []*Tensor, at int) {
+		for _, t := range tensors {
+			if t != nil && t.Buffer != nil {
+				t.Buffer.first, t.Buffer.last = min(t.Buffer.first, at), max(t.Buffer.last, at)
+			}
+		}
+	}
+	for i, step := range p.Steps {
+		touch(step.Inputs, i)
+		touch(step.Outputs, i)
+	}
+	touch(p.Outputs, len(p.Steps))
+}
+
+// overwriteInput puts output 0 in the place of an input that dies at this step.
+func (s *Step) overwriteInput(at int) {
+	out := s.Outputs[0]
+	if out == nil || out.Buffer.first != at || out.Buffer.Tensors[0] != out {
+		return
+	}
+	safe := func(i int) bool {
+		in := s.Inputs[i]
+		return s.overwritable[i] && in.Type.Size() == out.Type.Size() && slices.Equal(in.Shape, out.Shape) &&
+			in.Window.Offset() == 0 && in.Window.Dense(out.Order)
+	}
+	for i, in := range s.Inputs {
+		if in == nil || in.Buffer == nil || in.Buffer.last != at || !safe(i) {
+			continue
+		}
+		usable := in.Buffer.Home == out.Buffer.Home && (in.Buffer.Home == InArena || in.Buffer.Home == InSlot)
+		for j, other := range s.Inputs {
+			usable = usable && (other == nil || other.Buffer != in.Buffer || safe(j))
+		}
+		if usable {
+			in.Buffer.absorb(out.Buffer, 0)
+			return
+		}
+	}
+}
+
+// stepsPerPeriod coarsens time, so that a buffer is compared only with its contemporaries.
+const stepsPerPeriod = 32
+
+// packArena places the largest buffers first, each in the lowest gap that is free
+// throughout its life, and returns the bytes that all of them need.
+func packArena(buffers []*Buffer, steps int) (size int) {
+	slices.SortStableFunc(buffers, func(a, b *Buffer) int { return cmp.Compare(b.Size, a.Size) })
+	end := func(b *Buffer) int { return (b.Offset + b.Size + tensor.Alignment - 1) &^ (tensor.Alignment - 1) }
+	periods := make([][]*Buffer, steps/stepsPerPeriod+1)
+	var rivals []*Buffer
+	for _, b := range buffers {
+		rivals = rivals[:0]
+		for period := b.first / stepsPerPeriod; period <= b.last/stepsPerPeriod; period++ {
+			for _, other := range periods[period] {
+				if other.first <= b.last && b.first <= other.last && max(other.first, b.first)/stepsPerPeriod == period {
+					rivals = append(rivals, other)
+				}
+			}
+			periods[period] = append(periods[period], b)
+		}
+		slices.SortFunc(rivals, func(a, b *Buffer) int { return cmp.Compare(a.Offset, b.Offset) })
+		for _, other := range rivals {
+			if b.Offset+b.Size <= other.Offset {
+				break
+			}
+			b.Offset = max(b.Offset, end(other))
+		}
+		size = max(size, end(b))
+	}
+	return size
+}
+
+// assignSlots gives each growing buffer the slot that was vacated last, which is the
+// likeliest to be in cache and of a similar size, and returns the number of slots.
+func assignSlots(buffers []*Buffer) int {
+	slices.SortStableFunc(buffers, func(a, b *Buffer) int { return cmp.Compare(a.first, b.first) })
+	var busyUntil []int
+	for _, b := range buffers {
+		b.Slot = len(busyUntil)
+		for slot, until := range busyUntil {
+			if until < b.first && (b.Slot == len(busyUntil) || until > busyUntil[b.Slot]) {
+				b.Slot = slot
+			}
+		}
+		if b.Slot == len(busyUntil) {
+			busyUntil = append(busyUntil, 0)
+		}
+		busyUntil[b.Slot] = b.last
+	}
+	return len(busyUntil)
+}

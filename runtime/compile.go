@@ -1,0 +1,170 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/internal/optimize"
+	"github.com/bevrt/bevrt/internal/plan"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// compiler takes graphs through the optimiser and the planner.
+type compiler struct {
+	Config
+	registry *ops.Registry
+}
+
+// program is a plan with its interface and the programs of its subgraphs.
+type program struct {
+	*plan.Plan
+	inputs, outputs []Port
+	steps           []Step
+	subgraphs       map[*graph.Graph]*program
+}
+
+// resolve returns a copy of g with its operators parsed and the wanted outputs.
+func (c *compiler) resolve(g *graph.Graph) (*graph.Graph, error) {
+	g = g.Clone()
+	if c.Outputs != nil {
+		if err := g.Select(c.Outputs...); err != nil {
+			return nil, err
+		}
+	}
+	return g, optimize.Resolve(g, c.registry)
+}
+
+// compile consumes a resolved graph. Its inputs that have a default become constants.
+func (c *compiler) compile(g *graph.Graph) (*program, error) {
+	g.Inputs = slices.DeleteFunc(g.Inputs, func(v *graph.Value) bool { return v.Const != nil })
+	return c.compileAll(g)
+}
+
+func (c *compiler) compileAll(g *graph.Graph) (*program, error) {
+	options := optimize.Options{Registry: c.registry, Evaluate: c.evaluate, Unfused: c.Reference, Logger: c.Logger}
+	if err := optimize.Run(g, options); err != nil {
+		return nil, err
+	}
+	backend := c.Device
+	if c.Reference {
+		backend = nil
+	}
+	p, err := c.plan(g, backend, c.Precision)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range g.Nodes {
+		for _, sub := range n.Subgraphs() {
+			if p.subgraphs[sub], err = c.compileAll(bindCaptures(sub, n)); err != nil {
+				return nil, fmt.Errorf("%v: %w", n, err)
+			}
+		}
+	}
+	return p, nil
+}
+
+// bindCaptures returns a copy of a subgraph that knows what the outer graph knows of
+// the values that it captures. Its own inputs may change shape from trip to trip.
+func bindCaptures(sub *graph.Graph, n *graph.Node) *graph.Graph {
+	sub = sub.Clone()
+	own := len(sub.Inputs) - n.Captured
+	for i, v := range sub.Inputs {
+		if i >= own {
+			outer := n.Inputs[len(n.Inputs)-len(sub.Inputs)+i]
+			v.Type, v.Shape, v.Ranked, v.Const = outer.Type, outer.Shape, outer.Ranked, outer.Const
+			continue
+		}
+		v.Const, v.Shape = nil, slices.Clone(v.Shape)
+		for axis := range v.Shape {
+			v.Shape[axis] = (&graph.Symbol{Name: "?"}).Dim()
+		}
+	}
+	return sub
+}
+
+func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Precision) (*program, error) {
+	p := &program{subgraphs: map[*graph.Graph]*program{}}
+	for _, v := range g.Inputs {
+		p.inputs = append(p.inputs, portOf(v.Name, v))
+	}
+	for _, port := range g.Outputs {
+		out := portOf(port.Name, port.Value)
+		out.Optional = false
+		p.outputs = append(p.outputs, out)
+	}
+	constants := memory{device: c.Host, limit: c.MemoryLimit}
+	var err error
+	if p.Plan, err = plan.Build(g, plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage}); err != nil {
+		return nil, err
+	}
+	p.steps = describeSteps(p.Plan, c.Device.Name())
+	return p, p.checkSize(c.MemoryLimit)
+}
+
+// checkSize refuses, before anything is allocated, a plan whose fixed tensors pass the limit.
+func (p *program) checkSize(limit int) error {
+	size, largest := p.ArenaSize, (*plan.Tensor)(nil)
+	for _, t := range p.Tensors {
+		if b := t.Buffer; b != nil && b.Tensors[0] == t && (b.Home == plan.InArena || b.Home == plan.InOutput) {
+			if b.Home == plan.InOutput {
+				size += b.Size
+			}
+			if largest == nil || b.Size > largest.Buffer.Size {
+				largest = t
+			}
+		}
+	}
+	if size > limit {
+		return fmt.Errorf("%w; the largest tensor is %q, %v%v", overLimit(size, limit), largest.Name, largest.Type, largest.Shape)
+	}
+	return nil
+}
+
+// fastFoldElements is the size from which a constant node is worth a fast kernel.
+const fastFoldElements = 1 << 14
+
+// evaluate computes a node whose inputs are constant.
+func (c *compiler) evaluate(n *graph.Node) (tensor.List, error) {
+	inputs, elements := make(tensor.List, len(n.Inputs)), 0
+	for i, v := range n.Inputs {
+		if v != nil {
+			inputs[i] = v.Const
+			elements += v.Const.Size()
+		}
+	}
+	if elements < fastFoldElements || c.Reference {
+		return ops.Evaluate(n.Op.(ops.Op), len(n.Outputs), inputs...)
+	}
+	g := &graph.Graph{Nodes: []*graph.Node{n}}
+	var places []int
+	for i, v := range n.Outputs {
+		if v != nil {
+			g.Outputs, places = append(g.Outputs, graph.Port{Name: v.Name, Value: v}), append(places, i)
+		}
+	}
+	p, err := c.plan(g, c.Host, accel.Native)
+	if err != nil {
+		return nil, err
+	}
+	w, err := newWorkspace(c.Host, c.MemoryLimit, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = w.close() }() // host memory is the garbage collector's
+	s, err := w.session(p)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.run(context.Background(), s, nil); err != nil {
+		return nil, err
+	}
+	results := make(tensor.List, len(n.Outputs))
+	for i, place := range places {
+		results[place] = s.results[i]
+	}
+	return results, nil
+}
