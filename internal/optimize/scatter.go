@@ -14,7 +14,7 @@ import (
 func lowerScatter(p ops.Patch) error {
 	n := p.Node()
 	op, ok := n.Op.(std.ScatterND)
-	if !ok || op.Reduction != "" && op.Reduction != "none" || n.Inputs[1].Const == nil || !n.Inputs[0].Static() || !n.Inputs[2].Static() {
+	if _, joins := op.Reduction.Fn(); !ok || joins || n.Inputs[1].Const == nil || !n.Inputs[0].Static() || !n.Inputs[2].Static() {
 		return nil
 	}
 	data, shape := n.Inputs[0], n.Inputs[0].Shape.Ints(0)
