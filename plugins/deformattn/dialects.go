@@ -1,6 +1,7 @@
 package deformattn
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,9 +13,36 @@ import (
 // Def binds [Attention] to MultiScaleDeformableAttnTRT.
 var Def = trt.Spellings(ops.Define[Attention]("", "MultiScaleDeformableAttnTRT"))
 
-// Ops lists the package's operators and rewrites.
+// MMCVDef is mmdeploy's MMCVMultiScaleDeformableAttention, which has no anchors and no softmax.
+var MMCVDef = ops.DefineComposite("mmdeploy", "MMCVMultiScaleDeformableAttention", mmcvAttention{}).
+	In("mmcv", "trt.plugins", "").Ignoring("im2col_step")
+
+// Ops lists the package's operators and the rewrites that go with them.
 func Ops() []ops.Def {
-	return []ops.Def{Def, ops.Rewrite("older deformable attention", recogniseOlderExports)}
+	return []ops.Def{
+		Def, MMCVDef,
+		ops.Rewrite("older-deformable-attention", recogniseOlderExports),
+		ops.Rule("pooled-deformable-attention", fusePooling),
+	}
+}
+
+// mmcvAttention takes the value, the levels' shapes and starts, positions [N,Q,H,L,P,2] and final
+// weights [N,Q,H,L,P], and gives [N,Q,H·C].
+type mmcvAttention struct{}
+
+func (mmcvAttention) Expand(p ops.Patch) error {
+	in := p.Node().Inputs
+	if len(in) != 5 || slices.Contains(in, nil) {
+		return errors.New("it needs five inputs: the value, the levels' shapes and starts, positions and weights")
+	}
+	if positions, weights := in[Offsets], in[Logits]; positions.Rank() != 6 || weights.Rank() != 5 {
+		return fmt.Errorf("the positions and weights are %v and %v, want [N,Q,H,L,P,2] and [N,Q,H,L,P]", positions, weights)
+	}
+	const same, rest = 0, -1
+	positions, weights := reshape(p, in[Offsets], same, same, same, rest), reshape(p, in[Logits], same, same, same, rest)
+	heads := p.Add(Attention{Normalized: true, Absolute: true}, in[Value], in[Shapes], in[Starts], positions, weights)
+	p.Replace(reshape(p, heads, same, same, rest))
+	return nil
 }
 
 // recogniseOlderExports finds the nodes to which earlier exporters gave the same name and another

@@ -2,6 +2,7 @@ package optest
 
 import (
 	"flag"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -46,6 +47,17 @@ func Extent(t *rapid.T, label string, most int) int {
 		return min(most, lanes*rapid.IntRange(1, most/lanes+1).Draw(t, "vectors")+rapid.IntRange(-1, 1).Draw(t, "beyond"))
 	})
 	return rapid.OneOf(rapid.IntRange(1, most), nearEdge).Draw(t, label)
+}
+
+// WildPositions are coordinates that catch out sampling kernels: edges, and what no integer holds.
+var WildPositions = []float32{-1, -0.5, 0, 1, 7e6, -7e6, 3e9, -3e9, float32(math.Inf(1)), float32(math.NaN())}
+
+// Sprinkle overwrites a few elements of a dense float32 tensor with draws from values.
+func Sprinkle(t *rapid.T, x *tensor.Tensor, values ...float32) {
+	data := tensor.Data[float32](x)
+	for range rapid.IntRange(0, min(len(data), 4)).Draw(t, "sprinkles") {
+		data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] = rapid.SampledFrom(values).Draw(t, "value")
+	}
 }
 
 // Property checks the cases that draw makes, and shrinks one that fails. They are the same in
