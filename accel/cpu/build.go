@@ -37,5 +37,5 @@ func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 	if kernel, err := matrixKernel(b); kernel != nil || err != nil {
 		return kernel, err
 	}
-	return vectorKernel(b)
+	return vectorKernel(b), nil
 }

@@ -1,6 +1,45 @@
 package cpu
 
-import "github.com/bevrt/bevrt/ops"
+import (
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/tensor"
+)
 
-// vectorKernel serves the standard operators that are bound by memory.
-func vectorKernel(*Build) (ops.Kernel, error) { return nil, nil }
+// vectorKernel serves the standard operators that are bound by memory, and the fused ones.
+func vectorKernel(b *Build) ops.Kernel {
+	if kernel := chainKernel(b); kernel != nil {
+		return kernel
+	}
+	switch op := b.Op.(type) {
+	case ops.Copy:
+		return copyKernel(b)
+	case ops.Viewer:
+		return viewKernel(b, op)
+	case std.Concat:
+		return concatKernel(b, op.Axis)
+	case std.Cast:
+		return castKernel(b)
+	}
+	if b.In(0) == nil || b.In(0).Type != tensor.Float32 {
+		return nil
+	}
+	switch op := b.Op.(type) {
+	case fused.Attention:
+		return attentionKernel(b, op)
+	case std.Softmax:
+		return softmaxKernel(b, op)
+	case std.LayerNormalization:
+		return layerNormKernel(b, op)
+	case std.Reduce:
+		return reduceKernel(b, op)
+	case std.MaxPool:
+		return poolKernel(b, op.Pool, nil)
+	case std.AveragePool:
+		return poolKernel(b, op.Pool, &op)
+	case std.Resize:
+		return resizeKernel(b, op)
+	}
+	return nil
+}

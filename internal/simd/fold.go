@@ -8,12 +8,12 @@ import (
 
 // rowArgs describes rows of n values. Strides are in bytes.
 type rowArgs struct {
-	dst, src               *float32
-	dstStride, srcStride   int
-	rows, n                int
-	fn                     Fn
-	gain, bias             *float32
-	factor, epsilon, floor float32
+	dst, src             *float32
+	dstStride, srcStride int
+	rows, n              int
+	fn                   Fn
+	gain, bias           *float32
+	factor, epsilon      float32
 }
 
 // denseRows describes src as rows of n values, and dst as one row of width values for each.
@@ -68,11 +68,11 @@ func softmaxRowsPortable(p *rowArgs) {
 }
 
 // Normalize gives each row, as long as gain, zero mean and unit variance, and then applies
-// max(x·gain + bias, floor). dst may be src.
-func Normalize(isa ISA, dst, src, gain, bias []float32, epsilon, floor float32) {
+// x·gain + bias. dst may be src.
+func Normalize(isa ISA, dst, src, gain, bias []float32, epsilon float32) {
 	n := len(gain)
 	p := denseRows(dst, src, n, n)
-	p.gain, p.bias, p.factor, p.epsilon, p.floor = &gain[0], &bias[:n][0], 1/float32(n), epsilon, floor
+	p.gain, p.bias, p.factor, p.epsilon = &gain[0], &bias[:n][0], 1/float32(n), epsilon
 	normalizeRows(isa, &p)
 }
 
@@ -90,7 +90,7 @@ func normalizeRowsPortable(p *rowArgs) {
 		}
 		scale := float32(1 / math.Sqrt(squares/float64(p.n)+float64(p.epsilon)))
 		for j, x := range src {
-			dst[j] = max((x-mean)*scale*gain[j]+bias[j], p.floor)
+			dst[j] = (x-mean)*scale*gain[j] + bias[j]
 		}
 	}
 }
@@ -119,6 +119,9 @@ func (t *Taps) Run(isa ISA, dst, src []float32) {
 	p := tapArgs{
 		dst: &dst[0], src: &src[0], dstStride: t.DstStep * floatSize, srcStride: t.SrcStep * floatSize,
 		offsets: &t.Offsets[0], taps: len(t.Offsets), count: t.Count, n: t.N, fn: t.Fn, scale: t.Scale,
+	}
+	if t.DstStep == t.N && t.SrcStep == t.N { // one long run fills its vectors better
+		p.count, p.n = 1, t.Count*t.N
 	}
 	if t.Weights != nil {
 		p.weights = &t.Weights[:p.taps][0]

@@ -6,4 +6,9 @@ package fused
 import "github.com/bevrt/bevrt/ops"
 
 // Ops lists the rules, in the order in which they run.
-func Ops() []ops.Def { return nil }
+func Ops() []ops.Def {
+	return []ops.Def{
+		ops.Rule("attention", fuseAttention),
+		ops.Rule("element-wise-chains", fuseChain),
+	}
+}

@@ -95,7 +95,7 @@ func emitSoftmax(m *vec.Machine) {
 func emitNormalize(m *vec.Machine) {
 	p := m.Arg("p")
 	gain, bias := m.Int(p.Field("rowArgs_gain")), m.Int(p.Field("rowArgs_bias"))
-	share, floor := m.Broadcast(p.Field("rowArgs_factor")), m.Broadcast(p.Field("rowArgs_floor"))
+	share := m.Broadcast(p.Field("rowArgs_factor"))
 	eachRow(m, p, func(r row, dst, src vec.Int) {
 		mean := m.Mul(r.fold(chains, m.Add, 0, loader(m, src)), share)
 		squares := r.fold(chains, m.Add, 0, func(at func(vec.Int) vec.Addr, t vec.Tail) vec.Vec {
@@ -106,7 +106,7 @@ func emitNormalize(m *vec.Machine) {
 		r.sweep(1, func(_ int, at func(vec.Int) vec.Addr, t vec.Tail) {
 			y := m.Mul(m.Sub(m.Load(at(src), t), mean), scale)
 			m.MulAddInto(y, m.Load(at(gain), t), m.Load(at(bias), t))
-			m.Store(at(dst), m.Max(y, floor), t)
+			m.Store(at(dst), y, t)
 		})
 	})
 }

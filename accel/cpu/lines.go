@@ -1,0 +1,120 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/internal/simd"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// lineFunc rewrites each line of n consecutive values. dst may be src.
+type lineFunc func(dst, src []float32, n int)
+
+func softmaxKernel(b *Build, op std.Softmax) ops.Kernel {
+	isa, order := b.ISA, keepOrder(b)
+	at := slices.Index(order, std.Axis(op.Axis, len(order)))
+	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { simd.Softmax(isa, dst, src, n) })
+}
+
+func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
+	x := b.In(0)
+	axis := std.Axis(op.Axis, x.Rank())
+	line := x.Shape[axis:]
+	if b.Out(0) == nil || b.Out(1) != nil || b.Out(2) != nil || !line.Static() {
+		return nil
+	}
+	var affine [2][]float32
+	for i := range affine {
+		dense := tensor.New(tensor.Float32, line.Ints(0)...)
+		if in := b.In(1 + i); in != nil {
+			if in.Const == nil || in.Rank() > len(line) {
+				return nil
+			}
+			tensor.Copy(dense, in.Const.View(in.Const.Window().Broadcast(dense.Shape())))
+			in.Consumed = true
+		}
+		affine[i] = tensor.Data[float32](dense)
+	}
+	isa, order := b.ISA, tensor.Innermost(x.Rank(), x.Rank()-1)
+	if len(line) == 1 {
+		order = keepOrder(b)
+	}
+	at := slices.Index(order, axis)
+	return linesKernel(b, order, at, at+len(line), func(dst, src []float32, _ int) {
+		simd.Normalize(isa, dst, src, affine[0], affine[1], op.Epsilon)
+	})
+}
+
+// linesKernel applies f along the axes order[from:to] of tensors that lie in that order.
+func linesKernel(b *Build, order []int, from, to int, f lineFunc) ops.Kernel {
+	if b.In(0).Overwritable = true; from == len(order)-1 {
+		b.In(0).Layout.Slack, b.Out(0).Layout.Slack = ops.Pitched, ops.Pitched
+	}
+	isa := b.ISA
+	return ops.KernelFunc(func(c *ops.Call) error {
+		x := c.In(0)
+		j := lines{
+			isa: isa, f: f, dst: ops.Output[float32](c, 0), src: ops.Input[float32](c, 0),
+			outer: extentOf(x, order[:from]), n: extentOf(x, order[from:to]), inner: extentOf(x, order[to:]),
+		}
+		if j.inner > 1 {
+			return For(c, j.outer*Blocks(j.inner, j.across()), j)
+		}
+		j.dstPitch, j.srcPitch = pitchOf(c.Out(0), order[:from], j.n), pitchOf(x, order[:from], j.n)
+		return For(c, Blocks(j.outer, perTask(j.n)), j)
+	})
+}
+
+// extentOf is the product of some extents.
+func extentOf(t *tensor.Tensor, axes []int) int {
+	extent := 1
+	for _, axis := range axes {
+		extent *= t.Dim(axis)
+	}
+	return extent
+}
+
+// pitchOf is the step between the rows, of n values, that some axes count.
+func pitchOf(t *tensor.Tensor, axes []int, n int) int {
+	for _, axis := range slices.Backward(axes) {
+		if t.Dim(axis) > 1 {
+			return t.Stride(axis)
+		}
+	}
+	return n
+}
+
+// lines is a loop over a tensor [outer, n, inner]. Only with no inner axis may rows have gaps.
+type lines struct {
+	isa                ISA
+	f                  lineFunc
+	dst, src           []float32
+	outer, n, inner    int
+	dstPitch, srcPitch int
+}
+
+// across is the number of lines that are transposed together.
+func (j *lines) across() int { return Blocks(perTask(4*j.n), lineValues) * lineValues }
+
+func (j *lines) Do(w *Worker, index int) {
+	if j.inner > 1 {
+		blocks := Blocks(j.inner, j.across())
+		from, to := Block(j.inner, j.across(), index%blocks)
+		rows, packed := Scratch[float32](w, (to-from)*j.n), simd.Grid{Row: j.n, Column: 1}
+		place := simd.Grid{Offset: index/blocks*j.n*j.inner + from, Row: 1, Column: j.inner}
+		simd.Move(j.isa, rows, packed, j.src, place, to-from, j.n)
+		j.f(rows, rows, j.n)
+		simd.Move(j.isa, j.dst, place, rows, packed, to-from, j.n)
+		return
+	}
+	from, to := Block(j.outer, perTask(j.n), index)
+	together := 1
+	if j.dstPitch == j.n && j.srcPitch == j.n {
+		together = to - from
+	}
+	for ; from < to; from += together {
+		j.f(j.dst[from*j.dstPitch:], j.src[from*j.srcPitch:][:together*j.n], j.n)
+	}
+}
