@@ -13,7 +13,11 @@ func Convert(dst, src *Tensor) {
 		Copy(dst.View(w), src)
 		return
 	}
-	switch src = src.Dense(); {
+	if !src.window.Dense(nil) { // not src.Dense(), through which the caller's Tensor would escape
+		Convert(dst, src.Clone())
+		return
+	}
+	switch {
 	case Floats.Has(src.typ):
 		convertVia[float64](dst, src)
 	case src.typ == Uint64:
