@@ -92,12 +92,12 @@ func TestEveryElementwiseFunction(t *testing.T) {
 	x, y := tensor.Of(values, len(values), 1), tensor.Vector(values...)
 	p, q := tensor.Of([]bool{false, true}, 2, 1), tensor.Vector(false, true)
 	cases := []optest.Case{
-		fast(std.Unary{Fn: std.Not}, q), fast(std.Where{}, tensor.Of([]bool{false, true}, 2, 1, 1), x, y),
+		fast(std.Unary{Fn: std.Not}, q), fast(std.Unary{Fn: std.IsInf, Beta: 1}, y), fast(std.Where{}, tensor.Of([]bool{false, true}, 2, 1, 1), x, y),
 		fast(std.Clip{}, x, nil, tensor.Scalar[float32](2)), fast(std.Clip{}, x, tensor.Scalar[float32](-1), tensor.Scalar[float32](2)),
 		fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar[float32](2)), fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar[float32](3)),
 	}
 	for fn := std.Abs; fn <= std.ThresholdedRelu; fn++ {
-		if fn != std.Not && fn != std.BitwiseNot {
+		if fn != std.Not && fn != std.BitwiseNot && fn != std.IsInf {
 			cases = append(cases, fast(std.Unary{Fn: fn, Alpha: 1, Beta: 0.25}, y), fast(std.Unary{Fn: fn, Alpha: 0.3, Beta: 1}, y))
 		}
 	}
