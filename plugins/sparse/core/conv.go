@@ -129,3 +129,31 @@ func convMap(c *ops.Call) (Map, error) {
 	}
 	return m, nil
 }
+
+// KernelSize returns the kernel size of weights [k..., Cin, Cout] in this layout. A size that was
+// declared must agree with it. Weights whose taps are one axis need one.
+func (l Layout) KernelSize(declared []int, weights tensor.Shape, rank int) ([]int, error) {
+	if len(weights) == 3 && len(declared) > 0 {
+		return declared, nil
+	}
+	if len(weights) != rank+2 || rank < MinRank {
+		return nil, fmt.Errorf("the weights are %v, want %d kernel axes and 2 of channels", weights, rank)
+	}
+	kernel, _, _ := Split(l, weights)
+	for axis, size := range kernel {
+		if len(declared) > 0 && (len(declared) != 1 && len(declared) != rank || declared[axis%len(declared)] != size) {
+			return nil, fmt.Errorf("the kernel size is %v, but the weights %v have %v", declared, weights, kernel)
+		}
+	}
+	return kernel, nil
+}
+
+// ConvFor returns the operator that applies a window's map.
+func ConvFor(w Window, layout Layout) Conv {
+	var op Conv
+	if w.Mode == Submanifold {
+		op = Neighbours{Offsets: w.Offsets()}.Conv()
+	}
+	op.Layout = layout
+	return op
+}

@@ -11,6 +11,9 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
+// realTypes are the types that features may have.
+const realTypes = 1<<tensor.Float32 | tensor.Halves
+
 // Densify writes features [N, C] at their coordinates [N, R] in a tensor of zeros, then
 // transposes and reshapes it, all in one pass. As in ONNX's ScatterND, a negative coordinate
 // counts from the end and the last of equal rows wins.
@@ -21,7 +24,13 @@ type Densify struct {
 	Perm []int
 	// Shape is what the transposed tensor is reshaped to.
 	Shape tensor.Shape
+	// RowMajor suits a result that leaves the graph. Otherwise the axis that holds the channels
+	// lies innermost, as convolutions read it.
+	RowMajor bool
 }
+
+// DensifyHalves is [Densify] for features that have already been rounded to a half type.
+type DensifyHalves struct{ Densify }
 
 // NewDensify returns the operator that makes [batch, C, axes...].
 func NewDensify(g Grid, channels int) Densify {
@@ -45,12 +54,12 @@ func (d Densify) Transposed() tensor.Shape {
 }
 
 // KeepsHalves implements [ops.KeepsHalves].
-func (Densify) KeepsHalves() {}
+func (DensifyHalves) KeepsHalves() {}
 
 // Infer implements [ops.Op].
 func (d Densify) Infer(c *ops.Check) error {
 	c.Arity(2, 2)
-	features, coords := c.Input(0, 1<<tensor.Float32|tensor.Halves, "[_,_]"), c.Input(1, tensor.Indices, "[_,_]")
+	features, coords := c.Input(0, realTypes, "[_,_]"), c.Input(1, tensor.Indices, "[_,_]")
 	sameRows(c, features, coords)
 	if err := d.Extents.Validate(); err != nil {
 		return c.Failf("the dense tensor: %w", err)
@@ -98,8 +107,7 @@ func offsetOf[T int32 | int64](row []T, extents, strides []int) (offset, outside
 	return offset, -1
 }
 
-// CPU implements [cpu.Operator]. The axis that holds the channels goes innermost, as
-// convolutions read it. A half-precision result is on its way out of the graph, and stays row-major.
+// CPU implements [cpu.Operator].
 func (d Densify) CPU(b *cpu.Build) (ops.Kernel, error) {
 	if d.Shape.Size() == 0 || len(d.Shape) == 0 {
 		return nil, nil
@@ -113,7 +121,7 @@ func (d Densify) CPU(b *cpu.Build) (ops.Kernel, error) {
 	order := tensor.Innermost(len(d.Shape), holder)
 	memory := tensor.Ordered(d.Shape, order)
 	window, ok := memory.Reshape(transposed)
-	if !ok || b.Out(0).Type != tensor.Float32 || d.Shape[:holder+1].Size() < before*d.Extents[last] {
+	if !ok || d.RowMajor || d.Shape[:holder+1].Size() < before*d.Extents[last] {
 		window, order = tensor.RowMajor(transposed...), nil
 	}
 	k := &densifyKernel{Densify: d, channels: d.Extents[last], inner: window.Strides()[channelAxis], cellStrides: make([]int, last)}

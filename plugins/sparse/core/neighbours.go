@@ -18,6 +18,12 @@ type Neighbours struct {
 
 func (Neighbours) String() string { return "SparseNeighbours" }
 
+// Conv returns the operator that applies the map from sites to themselves.
+func (n Neighbours) Conv() Conv {
+	centre := slices.Index(n.Offsets, Axes{})
+	return Conv{Submanifold: centre >= 0, Centre: max(centre, 0)}
+}
+
 // Infer implements [ops.Op].
 func (n Neighbours) Infer(c *ops.Check) error {
 	c.Arity(1, 2)

@@ -10,8 +10,8 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// Sort checks coordinates [N, 1+D] and makes sites of them. It gives the sites [N, 1+D], the
-// order [N], which is each site's original row, and the rank [N], which is each row's site.
+// Sort checks coordinates [N, 1+D] and makes sites of them. It gives the sites [N, 1+D] and
+// the order [N], which is each site's original row.
 type Sort struct{ Grid Grid }
 
 func (Sort) String() string { return "SparseSort" }
@@ -22,14 +22,13 @@ func (s Sort) Infer(c *ops.Check) error {
 	rows := s.Grid.input(c, 0).Dim(0)
 	c.Output(0, tensor.Int32, rows, graph.Fixed(s.Grid.width()))
 	c.Output(1, tensor.Int32, rows)
-	c.Output(2, tensor.Int32, rows)
 	return c.Err()
 }
 
 // Reference implements [ops.Op].
 func (s Sort) Reference(c *ops.Call) error {
 	coords, width := ops.Input[int32](c, 0), s.Grid.width()
-	sites, order, rank := ops.Output[int32](c, 0), ops.Output[int32](c, 1), ops.Output[int32](c, 2)
+	sites, order := ops.Output[int32](c, 0), ops.Output[int32](c, 1)
 	if err := orderRows(&s.Grid, coords, order); err != nil {
 		return err
 	}
@@ -39,7 +38,6 @@ func (s Sort) Reference(c *ops.Call) error {
 			return fmt.Errorf("rows %d and %d both have coordinate %v; merge duplicates first", order[site-1], row, at)
 		}
 		copy(rowOf(sites, width, site), at)
-		rank[row] = int32(site)
 	}
 	return nil
 }
@@ -69,7 +67,7 @@ func (s Sort) run(c *ops.Call) error {
 	}
 	return cpu.For(c, len(sorted.parts), writeSites{
 		runs: sorted, width: s.Grid.width(), coords: coords,
-		sites: ops.Output[int32](c, 0), order: ops.Output[int32](c, 1), rank: ops.Output[int32](c, 2),
+		sites: ops.Output[int32](c, 0), order: ops.Output[int32](c, 1),
 	})
 }
 
@@ -131,11 +129,11 @@ func (j *numberRows) Do(_ *cpu.Worker, part int) {
 	}
 }
 
-// writeSites writes the outputs of [Sort] and [Unique]. Either rank or groups is nil.
+// writeSites writes the outputs of [Sort] and [Unique]. Only the latter has groups.
 type writeSites struct {
 	runs
 	width                              int
-	coords, sites, order, rank, groups []int32
+	coords, sites, order, groups []int32
 }
 
 func (j *writeSites) Do(_ *cpu.Worker, part int) {
@@ -147,9 +145,7 @@ func (j *writeSites) Do(_ *cpu.Worker, part int) {
 		}
 		site, previous = site+1, e.key
 		copy(rowOf(j.sites, j.width, site), rowOf(j.coords, j.width, int(e.row)))
-		if j.rank != nil {
-			j.rank[e.row] = int32(site)
-		} else {
+		if j.groups != nil {
 			j.groups[site] = int32(i)
 		}
 	}
