@@ -9,6 +9,7 @@ import (
 	"github.com/bevrt/bevrt/plugins/deformattn"
 	"github.com/bevrt/bevrt/plugins/deformconv"
 	"github.com/bevrt/bevrt/plugins/rotate"
+	"github.com/bevrt/bevrt/plugins/sparse"
 )
 
 // DefaultOps returns the standard operators, the bundled plugins and their fusions.
@@ -18,6 +19,7 @@ func DefaultOps() []ops.Def {
 		deformattn.Ops(),
 		deformconv.Ops(),
 		rotate.Ops(),
+		sparse.Ops(),
 		fused.Ops(), // last, since chains absorb the nodes that other rules look for
 	)
 }
