@@ -98,6 +98,8 @@ type Node struct {
 	Op any
 	// Sources names the file's nodes that a rewritten node stands for.
 	Sources []string
+	// Twin, if set, is the same for all copies of a node that differ only in their data.
+	Twin *Node
 }
 
 // Attributes maps a name to an int64, float32, string, *tensor.Tensor or *Graph, or

@@ -52,6 +52,10 @@ func (c *compiler) compileAll(g *graph.Graph) (*program, error) {
 	backend := c.Device
 	if c.Reference {
 		backend = nil
+	} else if _, remote := backend.(ops.Remote); !remote {
+		if err := optimize.DepthFirst(g); err != nil {
+			return nil, err
+		}
 	}
 	p, err := c.plan(g, backend, c.Precision)
 	if err != nil {

@@ -32,11 +32,12 @@ type builder struct {
 	forms map[*graph.Value][]*Tensor
 	// pliable holds the outputs whose order may still change, since nothing has read them.
 	pliable map[*Tensor]bool
+	chosen  map[*graph.Node]choice
 }
 
 // Build plans an optimised graph, all of whose inputs the caller supplies.
 func Build(g *graph.Graph, options Options) (*Plan, error) {
-	b := &builder{Options: options, plan: &Plan{}, forms: map[*graph.Value][]*Tensor{}, pliable: map[*Tensor]bool{}}
+	b := &builder{Options: options, plan: &Plan{}, forms: map[*graph.Value][]*Tensor{}, pliable: map[*Tensor]bool{}, chosen: map[*graph.Node]choice{}}
 	for _, v := range g.Inputs {
 		t := b.allocate(v, nil)
 		t.Buffer.Home = InInput
@@ -85,7 +86,7 @@ func (b *builder) node(n *graph.Node) error {
 func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layoutChange) (*Step, error) {
 	build, step := ops.NewBuild(n, windows, b.Precision), newStep(n)
 	if b.Backend != nil && optimize.Typed(n.Inputs) && optimize.Typed(n.Outputs) {
-		kernel, err := b.choose(build)
+		kernel, err := b.chooseOnce(n.Twin, build)
 		if err != nil {
 			return nil, err
 		}
@@ -129,6 +130,33 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 }
 
 type layoutChange struct{ order []int }
+
+// choice is a backend's answer for a node.
+type choice struct {
+	kernel ops.Kernel
+	build  *ops.Build
+}
+
+// chooseOnce is choose, with one answer, and so one set of packed weights, for all twins.
+func (b *builder) chooseOnce(twin *graph.Node, build *ops.Build) (ops.Kernel, error) {
+	first, ok := b.chosen[twin]
+	if !ok {
+		kernel, err := b.choose(build)
+		if twin != nil {
+			b.chosen[twin] = choice{kernel, build}
+		}
+		return kernel, err
+	}
+	answered := slices.Concat(first.build.AllInputs(), first.build.Outputs)
+	for i, operand := range slices.Concat(build.AllInputs(), build.Outputs) {
+		if operand != nil {
+			value := operand.Value
+			*operand = *answered[i]
+			operand.Value = value
+		}
+	}
+	return first.kernel, nil
+}
 
 // choose asks the backend for a kernel, and returns a panic in a plugin as an error.
 func (b *builder) choose(build *ops.Build) (kernel ops.Kernel, err error) {
