@@ -23,6 +23,8 @@ type GridSample struct {
 	Mode         string `attr:"mode,oneof=linear|nearest|cubic"`
 	PaddingMode  string `attr:"padding_mode,oneof=zeros|border|reflection"`
 	AlignCorners bool   `attr:"align_corners"`
+	// TiesAway makes "nearest" round halves away from zero, as TensorRT plugins do, and not to even.
+	TiesAway bool
 }
 
 // Infer gives the channels the grid's extents.
@@ -103,7 +105,11 @@ func (op GridSample) axisTaps(taps []tap, coordinate float64, extent int) []tap 
 	first, width := math.Floor(x), 2
 	switch op.Mode {
 	case "nearest":
-		first, width = math.RoundToEven(float64(float32(op.fold(x, extent)))), 1
+		round := math.RoundToEven
+		if op.TiesAway {
+			round = math.Round
+		}
+		first, width = round(float64(float32(op.fold(x, extent)))), 1
 	case "cubic":
 		first, width = first-1, 4
 	}
@@ -149,5 +155,5 @@ type gridSampleNode struct {
 
 func (n gridSampleNode) Expand(p ops.Patch) error {
 	mode := strings.TrimPrefix(cmp.Or(n.Mode, "linear"), "bi")
-	return become(p, GridSample{mode, cmp.Or(n.PaddingMode, "zeros"), n.AlignCorners}, p.Node().Inputs...)
+	return become(p, GridSample{Mode: mode, PaddingMode: cmp.Or(n.PaddingMode, "zeros"), AlignCorners: n.AlignCorners}, p.Node().Inputs...)
 }
