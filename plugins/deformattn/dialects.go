@@ -1,7 +1,6 @@
 package deformattn
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -31,9 +30,9 @@ func Ops() []ops.Def {
 type mmcvAttention struct{}
 
 func (mmcvAttention) Expand(p ops.Patch) error {
-	in := p.Node().Inputs
-	if len(in) != 5 || slices.Contains(in, nil) {
-		return errors.New("it needs five inputs: the value, the levels' shapes and starts, positions and weights")
+	in, err := trt.Inputs(p, "value", "shapes", "level starts", "positions", "weights")
+	if err != nil {
+		return err
 	}
 	if positions, weights := in[Offsets], in[Logits]; positions.Rank() != 6 || weights.Rank() != 5 {
 		return fmt.Errorf("the positions and weights are %v and %v, want [N,Q,H,L,P,2] and [N,Q,H,L,P]", positions, weights)

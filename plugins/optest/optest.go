@@ -101,7 +101,7 @@ func (c Case) check(def ops.Def) error {
 			c.Want = got
 		}
 	}
-	return nil
+	return c.checkEngines(def)
 }
 
 // complete fills in the defaults.

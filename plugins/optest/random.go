@@ -1,14 +1,13 @@
 package optest
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
-	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -64,16 +63,5 @@ func Sprinkle(t *rapid.T, x *tensor.Tensor, values ...float32) {
 // every run, unless the flags -rapid.seed or -rapid.checks ask for others or more.
 func Property(t *testing.T, def ops.Def, draw func(t *rapid.T) Case) {
 	t.Helper()
-	if err := fixSeed(); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(t *rapid.T) { Check(t, def, draw(t)) })
+	seeded.Check(t, func(t *rapid.T) { Check(t, def, draw(t)) })
 }
-
-// fixSeed goes through rapid's flag, which is the only way in.
-var fixSeed = sync.OnceValue(func() error {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		return seed.Set("1")
-	}
-	return nil
-})
