@@ -27,7 +27,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// builtinRules come before the plugins' rules, in this order.
+// builtinRules come before the plugins' rules, but for early ones, in this order.
 var builtinRules = []ops.Def{
 	ops.Rule("batch-norm", lowerBatchNorm),
 	ops.Rule("scatter-as-copies", lowerScatter),
@@ -51,7 +51,9 @@ func Run(g *graph.Graph, options Options) error {
 	if err := pass("infer-and-fold", e.settle); err != nil || options.Unfused {
 		return err
 	}
-	for _, def := range slices.Concat(builtinRules, options.Registry.Defs()) {
+	plugins := options.Registry.Defs()
+	early := slices.DeleteFunc(slices.Clone(plugins), func(d ops.Def) bool { return !d.IsEarly() })
+	for _, def := range slices.Concat(early, builtinRules, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {
 			if err := pass(def.Name(), func(n *graph.Node) error { return e.try(rule, n) }); err != nil {
 				return fmt.Errorf("rule %s: %w", def.Name(), err)
