@@ -61,6 +61,19 @@ func (r Reshape) Infer(c *ops.Check) error {
 	return c.Err()
 }
 
+// Expand makes a computed shape constant if it has one symbolic extent, which -1 can stand for.
+// That drops the nodes that compute it, and keeps a count of 0 from meaning "the input's extent".
+func (Reshape) Expand(p ops.Patch) error {
+	n := p.Node()
+	x, out := n.Inputs[0], n.Outputs[0]
+	if n.Inputs[1].Const != nil || out == nil || !out.Ranked || out.Static() || out.Shape.Size() == graph.Unknown ||
+		out.Shape.Size() != x.Shape.Size() || out.Shape.Size().Is(0) {
+		return nil
+	}
+	p.Replace(p.Add(Reshape{}, x, p.Const(tensor.Vector(tensor.Cast[int64](out.Shape.Ints(-1))...))))
+	return nil
+}
+
 // quotient divides the sizes of two shapes. Extents that both have cancel first,
 // which copes with several symbols and with an empty batch.
 func quotient(c *ops.Check, dividend, divisor graph.Shape) graph.Dim {
