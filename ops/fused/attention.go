@@ -69,3 +69,9 @@ func dot[T tensor.Float](row []T, matrix []float32, column, columns int) float64
 	}
 	return sum
 }
+
+// Flops counts the two products.
+func (Attention) Flops(inputs, outputs tensor.List) float64 {
+	out, keys := outputs[0], inputs[1]
+	return 2 * float64(out.Shape()[:out.Rank()-1].Size()) * float64(keys.Dim(-1)) * float64(keys.Dim(-2)+out.Dim(-1))
+}

@@ -136,3 +136,8 @@ func (d DeformConv) samplePatch(c *ops.Call, patch []float64, n, pixel int) {
 		patch[i] = float64(mask[steer*area+pixel]) * plane.At(x, y)
 	}
 }
+
+// Flops counts the product with the weights, and not the sampling.
+func (DeformConv) Flops(inputs, outputs tensor.List) float64 {
+	return 2 * float64(outputs[0].Size()) * float64(inputs[Weight].Shape()[1:].Size())
+}

@@ -157,3 +157,8 @@ func ConvFor(w Window, layout Layout) Conv {
 	op.Layout = layout
 	return op
 }
+
+// Flops counts only the pairs that exist.
+func (Conv) Flops(inputs, outputs tensor.List) float64 {
+	return 2 * float64(inputs[convPairs].Dim(1)) * float64(inputs[convFeatures].Dim(1)*outputs[0].Dim(1))
+}
