@@ -26,12 +26,17 @@ func chainKernel(b *Build) ops.Kernel {
 	if !ok {
 		return nil
 	}
+	order := leadingOrder(b.Inputs, b.Out(0).Rank())
+	b.Out(0).Layout = ops.Layout{Order: order, Slack: ops.Strided}
 	for _, in := range b.Inputs {
-		if in != nil {
-			in.Layout.Slack, in.Overwritable = ops.Strided, true
+		if in == nil {
+			continue
+		}
+		in.Layout.Slack, in.Overwritable = ops.Strided, true
+		if in.Const != nil && in.Rank() == len(order) && in.Const.Size() <= in.Window.Span() {
+			in.Layout = ops.Layout{Order: order} // laid out once, at load
 		}
 	}
-	b.Out(0).Layout = ops.Layout{Order: leadingOrder(b.Inputs, b.Out(0).Rank()), Slack: ops.Strided}
 	isa, p := b.ISA, compileChain(chain, b.Inputs)
 	return ops.KernelFunc(func(c *ops.Call) error {
 		s, out := ops.State[chainState](c), c.Out(0)

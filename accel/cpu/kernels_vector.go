@@ -38,6 +38,10 @@ func vectorKernel(b *Build) ops.Kernel {
 		return poolKernel(b, op.Pool, nil)
 	case std.AveragePool:
 		return poolKernel(b, op.Pool, &op)
+	case std.TopK:
+		return topKKernel(b, op)
+	case std.GatherElements:
+		return gatherElementsKernel(b, op)
 	case std.Resize:
 		return resizeKernel(b, op)
 	}

@@ -205,6 +205,34 @@ func TestResize(t *testing.T) {
 	})
 }
 
+func TestTopK(t *testing.T) {
+	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
+		x := optest.Indices[int32](optest.Seed(t), oneOf(t, "distinct", 9, 1000), drawShape(t, 1, 3)...).To(tensor.Float32)
+		special := []float64{math.NaN(), math.Inf(1), math.Inf(-1), math.Copysign(0, -1), 0, -3}
+		for i, v := range tensor.Data[float32](x) {
+			if int(v) < len(special) {
+				tensor.Data[float32](x)[i] = float32(special[int(v)])
+			}
+		}
+		axis := rapid.IntRange(0, x.Rank()-1).Draw(t, "axis")
+		c := fast(std.TopK{Axis: axis, Largest: rapid.Bool().Draw(t, "largest")}, x, tensor.Vector(int64(rapid.IntRange(0, x.Dim(axis)).Draw(t, "k"))))
+		c.Const, c.Outputs = []int{1}, 2
+		return c
+	})
+}
+
+func TestGatherElements(t *testing.T) {
+	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
+		shape := drawShape(t, 1, 4)
+		axis, x := rapid.IntRange(0, len(shape)-1).Draw(t, "axis"), drawTensor(t, tensor.Float32, shape...)
+		shape[axis] = rapid.IntRange(1, 3).Draw(t, "gathered")
+		return fast(std.GatherElements{Axis: axis}, x, optest.Indices[int64](optest.Seed(t), x.Dim(axis), shape...))
+	})
+	optest.Check(t, ops.Def{}, optest.Case{
+		Op: std.GatherElements{}, In: tensor.List{optest.Random(1, 3), tensor.Vector[int64](3)}, WantErr: "index 3 is out of range",
+	})
+}
+
 func TestAttention(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
 		heads := oneOf(t, "heads", []int{}, []int{3}, []int{2, 2})
