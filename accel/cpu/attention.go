@@ -29,15 +29,15 @@ func attentionKernel(b *Build, op fused.Attention) ops.Kernel {
 			isa: isa, scale: op.Scale * math.Log2E, q: c.In(0), k: c.In(1), v: c.In(2), out: c.Out(0),
 			queries: c.In(0).Dim(-2), keys: c.In(2).Dim(-2), sumRows: 1 + c.In(2).Dim(-1), width: isa.PanelWidth(3 * isa.Lanes()),
 		}
-		heads := a.out.Shape()[:a.out.Rank()-2].Size()
+		a.heads = a.out.Shape()[:a.out.Rank()-2].Size()
 		a.panels = Blocks(a.queries, a.width)
 		a.groups = Blocks(a.panels, panelsPerTask)
-		a.splits = max(1, min(Blocks(attentionJobs, heads*a.groups), a.keys/leastKeySpan))
-		a.partials = ops.Scratch[float32](c, heads*a.panels*a.splits*(1+a.sumRows)*a.width)
-		if err := For(c, heads*a.groups*a.splits, a); err != nil {
+		a.splits = max(1, min(Blocks(attentionJobs, a.heads*a.groups), a.keys/leastKeySpan))
+		a.partials = ops.Scratch[float32](c, a.heads*a.panels*a.splits*(1+a.sumRows)*a.width)
+		if err := For(c, a.heads*a.groups*a.splits, a); err != nil {
 			return err
 		}
-		return For(c, heads*a.groups, attentionMerge(a))
+		return For(c, a.heads*a.groups, attentionMerge(a))
 	})
 }
 
@@ -46,7 +46,7 @@ type attention struct {
 	isa                    ISA
 	scale                  float32
 	q, k, v, out           *tensor.Tensor
-	queries, keys          int
+	heads, queries, keys   int
 	sumRows                int // the total weight, then each channel of the result
 	width                  int // of a whole panel
 	panels, groups, splits int
@@ -80,8 +80,9 @@ func transposedAt(t *tensor.Tensor, head, row, column int) simd.Grid {
 }
 
 func (a *attention) Do(w *Worker, index int) {
-	split, head := index%a.splits, index/a.splits/a.groups
-	firstPanel, endPanel := Block(a.panels, panelsPerTask, index/a.splits%a.groups)
+	// Tasks that run at one time read the same span of keys.
+	split, head := index/a.groups/a.heads, index/a.groups%a.heads
+	firstPanel, endPanel := Block(a.panels, panelsPerTask, index%a.groups)
 	depth, channels := a.q.Dim(-1), a.sumRows-1
 	queries := Scratch[float32](w, panelsPerTask*depth*a.width)
 	clear(queries)

@@ -80,12 +80,13 @@ func fuseChain(p ops.Patch) error {
 	return nil
 }
 
-// worthRepeating reports whether v may be computed once for each element of out: it has as many,
-// or out is so small that a step of its own would cost more.
+// worthRepeating reports whether v may be computed once for each element of out: it has at least
+// half as many, or out is so small that a step of its own would cost more.
 func worthRepeating(v, out *graph.Value) bool {
 	const small = 256
 	size, static := out.Shape.Size().Int()
-	return static && (size <= small || v.Shape.Size().Is(size)) || slices.Equal(v.Shape, out.Shape)
+	own, _ := v.Shape.Size().Int()
+	return static && size <= max(small, 2*own) || slices.Equal(v.Shape, out.Shape)
 }
 
 // group is a set of nodes that become one chain.
