@@ -96,6 +96,9 @@ func (k *directConv) Run(c *ops.Call) error {
 		columns = k.groups
 	}
 	j.split = newSplit(k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.weights), columns, rowsFor(depth, columns))
+	if !k.transposed && k.kernel.size() == 1 {
+		j.split.skipZeros(k.isa, j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
+	}
 	return For(c, j.split.tasks()*len(k.phases), j)
 }
 
@@ -117,8 +120,8 @@ func (j *directJob) Do(w *Worker, index int) {
 			g.RunDepthwise(j.isa)
 			continue
 		}
-		g.A, g.Next = j.in.rows(row, sources, group*j.inputs), g.B.Data
-		g.Run(j.isa)
+		g.A = j.in.rows(row, sources, group*j.inputs)
+		j.split.run(j.isa, &g)
 	}
 }
 

@@ -8,6 +8,7 @@ type split struct {
 	rows, columns    int
 	tileRows, width  int // the units of rows and of columns
 	blocks, sections int
+	skipping         bool
 }
 
 const (
@@ -30,6 +31,23 @@ func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split
 	share = Blocks(share, s.sections)
 	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, s.tileRows))
 	return s
+}
+
+// skipZeros makes the tasks run the kernel that skips zeros, if that pays for the input a.
+func (s *split) skipZeros(isa ISA, a Rows, rows, depth int) {
+	if s.skipping = worthSkipping(isa, a, rows, depth, s.columns); s.skipping {
+		s.width = isa.SkipColumns()
+		s.sections = min(s.sections, s.columns/s.width)
+	}
+}
+
+// run does a task's product.
+func (s *split) run(isa ISA, g *Gemm) {
+	if g.Next = g.B.Data; s.skipping { // the next task most likely starts on the same weights
+		g.RunSkippingZeros(isa)
+	} else {
+		g.Run(isa)
+	}
 }
 
 // rowsFor returns the largest block for an ordinary product: light rows come in longer blocks.

@@ -76,6 +76,9 @@ func (k *matMul) Run(c *ops.Call) error {
 	j.chooseRows()
 	depth, columns := j.right.K, j.right.N
 	j.split = newSplit(k.isa, Threads(c), j.count, j.rows.extent, depth, columns, rowsFor(depth, columns))
+	if k.packed {
+		j.split.skipZeros(k.isa, Rows{Data: j.data[operandA], Stride: j.rows.strides[operandA]}, j.rows.extent, depth)
+	}
 	j.perTask = max(leastWork/(max(j.rows.extent, 8)*max(depth, 16)*max(columns, 16)), 1)
 
 	// Packing pays once many rows share it, and if rows of B are so long that a panel is scattered.
@@ -204,8 +207,7 @@ func (j *matMulJob) Do(w *Worker, index int) {
 		}
 		g.A, g.C, g.Residual = operand(operandA, 0), operand(operandC, column), operand(operandResidual, column)
 		g.B = j.panels(tail(j.data[operandB], at[operandB]), room).From(0, column)
-		g.Next = g.B.Data
-		g.Run(j.isa)
+		j.split.run(j.isa, &g)
 	}
 }
 

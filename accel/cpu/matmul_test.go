@@ -58,6 +58,21 @@ func TestMatMulInManyTasks(t *testing.T) {
 	})
 }
 
+// rectified zeroes the negative values of a case's first input.
+func rectified(c optest.Case) optest.Case {
+	data := tensor.Data[float32](c.In[0])
+	for i, x := range data {
+		data[i] = max(x, 0)
+	}
+	return c
+}
+
+func TestProductsSkipZeros(t *testing.T) {
+	product := matMulCase(6, tensor.Shape{101, 128}, tensor.Shape{128, 256})
+	product.Const = []int{1}
+	optest.Run(t, ops.Def{}, []optest.Case{rectified(product), rectified(layer(1, 64, 15, 17, 128, 1, 2))})
+}
+
 func BenchmarkMatMul(b *testing.B) {
 	for _, shapes := range [][2]tensor.Shape{
 		{{2500, 256}, {256, 256}},

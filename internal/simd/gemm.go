@@ -214,6 +214,7 @@ type gemmArgs struct {
 	a, c, residual          rowTable
 	b, bias, zeros          *float32
 	bStride, depth          int
+	panelStep               int
 	rows, columns           int
 	taps, tapStep, firstTap int // the last two count entries of a
 	weights, data           stream

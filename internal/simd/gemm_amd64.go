@@ -37,3 +37,20 @@ func depthwisePanelAVX2(p *gemmArgs)
 
 //go:noescape
 func depthwisePanelAVX512(p *gemmArgs)
+
+func skippingPanels(isa ISA, p *gemmArgs) {
+	switch isa {
+	case AVX2:
+		skippingPanelsAVX2(p)
+	case AVX512:
+		skippingPanelsAVX512(p)
+	default:
+		skippingPanelsPortable(p)
+	}
+}
+
+//go:noescape
+func skippingPanelsAVX2(p *gemmArgs)
+
+//go:noescape
+func skippingPanelsAVX512(p *gemmArgs)

@@ -14908,3 +14908,845 @@ end1:
 	NOP
 	VZEROUPPER
 	RET
+
+// func skippingPanelsAVX2(p *byte)
+// Requires: AVX, BMI, CMOV, FMA3, MMX+
+TEXT ·skippingPanelsAVX2(SB), $432-8
+	MOVQ  p+0(FP), AX
+	LEAQ  160(SP), CX
+	MOVQ  CX, 416(SP)
+	MOVQ  gemmArgs_depth+0(AX), CX
+	MOVQ  CX, 424(SP)
+	ANDQ  $-16, 424(SP)
+	MOVQ  $+0, (SP)
+	MOVQ  gemmArgs_rows+0(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  gemmArgs_panelStep+0(AX), CX
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end2
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end3
+	LEAQ  (BX), BX
+	MOVQ  BX, SI
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), SI
+
+end3:
+	NOP
+	LEAQ    (DX)(SI*1), DX
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+	JMP     end1
+
+end2:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end4
+	MOVLQSX (BX), BX
+	MOVQ    BX, SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end4:
+	NOP
+	LEAQ    (DX)(SI*1), DX
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+
+end1:
+	NOP
+	VXORPS     Y0, Y0, Y0
+	VCMPPS     $0x04, (DX), Y0, Y1
+	VMOVMSKPS  Y1, BX
+	VCMPPS     $0x04, 32(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x08, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 64(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x10, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 96(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x18, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 128(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x20, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 160(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x28, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 192(DX), Y0, Y1
+	VMOVMSKPS  Y1, SI
+	SHLQ       $0x30, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 224(DX), Y0, Y0
+	VMOVMSKPS  Y0, SI
+	SHLQ       $0x38, SI
+	ORQ        SI, BX
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), SI
+	IMUL3Q     $+2, SI, SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+
+loop5:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end7
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end8
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), R8
+
+end8:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end9
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+
+end9:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end10
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), R8
+
+end10:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end11
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+
+end11:
+	NOP
+
+end6:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end12
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end14
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end15
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), R8
+
+end15:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end16
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+
+end16:
+	NOP
+	JMP end13
+
+end14:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end17
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), R8
+
+end17:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end18
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+
+end18:
+	NOP
+
+end13:
+	NOP
+
+end12:
+	NOP
+	MOVQ  DX, SI
+	MOVQ  BX, DI
+	ADDQ  $+1, (SP)
+	SUBQ  $+1, 8(SP)
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (BX), BX
+	MOVQ  BX, R8
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R8
+
+end21:
+	NOP
+	LEAQ    (DX)(R8*1), DX
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+	JMP     end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end22
+	MOVLQSX (BX), BX
+	MOVQ    BX, R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end22:
+	NOP
+	LEAQ    (DX)(R8*1), DX
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+
+end19:
+	NOP
+	VXORPS     Y0, Y0, Y0
+	VCMPPS     $0x04, (DX), Y0, Y1
+	VMOVMSKPS  Y1, BX
+	VCMPPS     $0x04, 32(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x08, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 64(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x10, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 96(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x18, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 128(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x20, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 160(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x28, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 192(DX), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x30, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 224(DX), Y0, Y0
+	VMOVMSKPS  Y0, R8
+	SHLQ       $0x38, R8
+	ORQ        R8, BX
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R8
+	IMUL3Q     $+2, R8, R8
+	PREFETCHT0 (DX)(R8*1)
+	PREFETCHT0 64(DX)(R8*1)
+	PREFETCHT0 128(DX)(R8*1)
+	PREFETCHT0 192(DX)(R8*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R8
+	CMPQ       R8, gemmArgs_weights+stream_end+0(AX)
+	JCC        end23
+	PREFETCHT1 (R8)
+	ADDQ       CX, R8
+	PREFETCHT1 (R8)
+	ADDQ       CX, R8
+	PREFETCHT1 (R8)
+	ADDQ       CX, R8
+	PREFETCHT1 (R8)
+	ADDQ       $+64, gemmArgs_weights+stream_at+0(AX)
+
+end23:
+	NOP
+	CMPQ    gemmArgs_accumulate+0(AX), $+0
+	JEQ     end25
+	MOVQ    32(SP), R8
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 64(R8), Y2
+	VMOVUPS 96(R8), Y3
+	VMOVUPS 128(R8), Y4
+	VMOVUPS 160(R8), Y5
+	VMOVUPS 192(R8), Y6
+	VMOVUPS 224(R8), Y7
+	JMP     end24
+
+end25:
+	NOP
+	MOVQ    gemmArgs_bias+0(AX), R8
+	CMPQ    R8, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), R8
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 64(R8), Y2
+	VMOVUPS 96(R8), Y3
+	VMOVUPS 128(R8), Y4
+	VMOVUPS 160(R8), Y5
+	VMOVUPS 192(R8), Y6
+	VMOVUPS 224(R8), Y7
+
+end24:
+	NOP
+	MOVQ gemmArgs_b+0(AX), R8
+	CMPQ DI, $+0
+	JEQ  end26
+
+loop27:
+	NOP
+	MOVQ         DI, R9
+	TZCNTQ       R9, R9
+	BLSRQ        DI, DI
+	VBROADCASTSS (SI)(R9*4), Y8
+	IMUL3Q       $+64, R9, R9
+	ADDQ         R8, R9
+	VFMADD231PS  (R9), Y8, Y0
+	VFMADD231PS  32(R9), Y8, Y1
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y8, Y2
+	VFMADD231PS  32(R9), Y8, Y3
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y8, Y4
+	VFMADD231PS  32(R9), Y8, Y5
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y8, Y6
+	VFMADD231PS  32(R9), Y8, Y7
+	CMPQ         DI, $+0
+	JNE          loop27
+
+end26:
+	NOP
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end28
+	MOVQ    96(SP), SI
+	VMOVUPS (SI), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(SI), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(SI), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(SI), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(SI), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(SI), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(SI), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(SI), Y8
+	VADDPS  Y8, Y7, Y7
+
+end28:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end29
+	VBROADCASTSS gemmArgs_lo+0(AX), Y8
+	VBROADCASTSS gemmArgs_hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+end29:
+	NOP
+	MOVQ    32(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 192(SI)
+	VMOVUPS Y7, 224(SI)
+	CMPQ    8(SP), $+0
+	JGT     loop5
+	VZEROUPPER
+	RET
+
+// func skippingPanelsAVX512(p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI, CMOV, MMX+
+TEXT ·skippingPanelsAVX512(SB), $688-8
+	MOVQ  p+0(FP), AX
+	LEAQ  160(SP), CX
+	MOVQ  CX, 672(SP)
+	MOVQ  gemmArgs_depth+0(AX), CX
+	MOVQ  CX, 680(SP)
+	ANDQ  $-16, 680(SP)
+	MOVQ  $+0, (SP)
+	MOVQ  gemmArgs_rows+0(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  gemmArgs_panelStep+0(AX), CX
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end2
+	MOVQ  $-1, SI
+	CMPQ  8(SP), $+0
+	JLE   end3
+	LEAQ  (BX), BX
+	MOVQ  BX, SI
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), SI
+
+end3:
+	NOP
+	LEAQ    (DX)(SI*1), DX
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+	JMP     end1
+
+end2:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+0
+	JLE     end4
+	MOVLQSX (BX), BX
+	MOVQ    BX, SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end4:
+	NOP
+	LEAQ    (DX)(SI*1), DX
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+
+end1:
+	NOP
+	VXORPS     Z0, Z0, Z0
+	VCMPPS     $0x04, (DX), Z0, K1
+	KMOVW      K1, BX
+	VCMPPS     $0x04, 64(DX), Z0, K1
+	KMOVW      K1, SI
+	SHLQ       $0x10, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 128(DX), Z0, K1
+	KMOVW      K1, SI
+	SHLQ       $0x20, SI
+	ORQ        SI, BX
+	VCMPPS     $0x04, 192(DX), Z0, K1
+	KMOVW      K1, SI
+	SHLQ       $0x30, SI
+	ORQ        SI, BX
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), SI
+	IMUL3Q     $+2, SI, SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+
+loop5:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end7
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end8
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), R8
+
+end8:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    672(SP), SI
+	MOVQ       SI, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end9
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+	PREFETCHT1 256(SI)(DI*1)
+	PREFETCHT1 320(SI)(DI*1)
+	PREFETCHT1 384(SI)(DI*1)
+	PREFETCHT1 448(SI)(DI*1)
+
+end9:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end10
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), R8
+
+end10:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    672(SP), SI
+	MOVQ       SI, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end11
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+	PREFETCHT1 256(SI)(DI*1)
+	PREFETCHT1 320(SI)(DI*1)
+	PREFETCHT1 384(SI)(DI*1)
+	PREFETCHT1 448(SI)(DI*1)
+
+end11:
+	NOP
+
+end6:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end12
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end14
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end15
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), R8
+
+end15:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end16
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+	PREFETCHT1 256(SI)(DI*1)
+	PREFETCHT1 320(SI)(DI*1)
+	PREFETCHT1 384(SI)(DI*1)
+	PREFETCHT1 448(SI)(DI*1)
+
+end16:
+	NOP
+	JMP end13
+
+end14:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end17
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), R8
+
+end17:
+	NOP
+	LEAQ       (SI)(R8*1), SI
+	CMPQ       R8, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end18
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), DI
+	IMUL3Q     $+6, DI, DI
+	PREFETCHT1 (SI)(DI*1)
+	PREFETCHT1 64(SI)(DI*1)
+	PREFETCHT1 128(SI)(DI*1)
+	PREFETCHT1 192(SI)(DI*1)
+	PREFETCHT1 256(SI)(DI*1)
+	PREFETCHT1 320(SI)(DI*1)
+	PREFETCHT1 384(SI)(DI*1)
+	PREFETCHT1 448(SI)(DI*1)
+
+end18:
+	NOP
+
+end13:
+	NOP
+
+end12:
+	NOP
+	MOVQ  DX, SI
+	MOVQ  BX, DI
+	ADDQ  $+1, (SP)
+	SUBQ  $+1, 8(SP)
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), DX
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DX
+	MOVQ  (SP), BX
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (BX), BX
+	MOVQ  BX, R8
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R8
+
+end21:
+	NOP
+	LEAQ    (DX)(R8*1), DX
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+	JMP     end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, BX, BX
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), BX
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end22
+	MOVLQSX (BX), BX
+	MOVQ    BX, R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end22:
+	NOP
+	LEAQ    (DX)(R8*1), DX
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DX
+
+end19:
+	NOP
+	VXORPS     Z0, Z0, Z0
+	VCMPPS     $0x04, (DX), Z0, K1
+	KMOVW      K1, BX
+	VCMPPS     $0x04, 64(DX), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x10, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 128(DX), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x20, R8
+	ORQ        R8, BX
+	VCMPPS     $0x04, 192(DX), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x30, R8
+	ORQ        R8, BX
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R8
+	IMUL3Q     $+2, R8, R8
+	PREFETCHT0 (DX)(R8*1)
+	PREFETCHT0 64(DX)(R8*1)
+	PREFETCHT0 128(DX)(R8*1)
+	PREFETCHT0 192(DX)(R8*1)
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R8
+	CMPQ       R8, gemmArgs_weights+stream_end+0(AX)
+	JCC        end23
+	PREFETCHT1 (R8)
+	PREFETCHT1 64(R8)
+	PREFETCHT1 128(R8)
+	PREFETCHT1 192(R8)
+	ADDQ       CX, R8
+	PREFETCHT1 (R8)
+	PREFETCHT1 64(R8)
+	PREFETCHT1 128(R8)
+	PREFETCHT1 192(R8)
+	ADDQ       $+256, gemmArgs_weights+stream_at+0(AX)
+
+end23:
+	NOP
+	CMPQ    gemmArgs_accumulate+0(AX), $+0
+	JEQ     end25
+	MOVQ    32(SP), R8
+	VMOVUPS (R8), Z0
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 128(R8), Z2
+	VMOVUPS 192(R8), Z3
+	VMOVUPS 256(R8), Z4
+	VMOVUPS 320(R8), Z5
+	VMOVUPS 384(R8), Z6
+	VMOVUPS 448(R8), Z7
+	JMP     end24
+
+end25:
+	NOP
+	MOVQ    gemmArgs_bias+0(AX), R8
+	CMPQ    R8, $+0
+	CMOVQEQ gemmArgs_zeros+0(AX), R8
+	VMOVUPS (R8), Z0
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 128(R8), Z2
+	VMOVUPS 192(R8), Z3
+	VMOVUPS 256(R8), Z4
+	VMOVUPS 320(R8), Z5
+	VMOVUPS 384(R8), Z6
+	VMOVUPS 448(R8), Z7
+
+end24:
+	NOP
+	MOVQ gemmArgs_b+0(AX), R8
+	CMPQ DI, $+0
+	JEQ  end26
+
+loop27:
+	NOP
+	MOVQ         DI, R9
+	TZCNTQ       R9, R9
+	BLSRQ        DI, DI
+	VBROADCASTSS (SI)(R9*4), Z8
+	IMUL3Q       $+256, R9, R9
+	ADDQ         R8, R9
+	VFMADD231PS  (R9), Z8, Z0
+	VFMADD231PS  64(R9), Z8, Z1
+	VFMADD231PS  128(R9), Z8, Z2
+	VFMADD231PS  192(R9), Z8, Z3
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Z8, Z4
+	VFMADD231PS  64(R9), Z8, Z5
+	VFMADD231PS  128(R9), Z8, Z6
+	VFMADD231PS  192(R9), Z8, Z7
+	CMPQ         DI, $+0
+	JNE          loop27
+
+end26:
+	NOP
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end28
+	MOVQ    96(SP), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(SI), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(SI), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 256(SI), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 320(SI), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 384(SI), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 448(SI), Z8
+	VADDPS  Z8, Z7, Z7
+
+end28:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end29
+	VBROADCASTSS gemmArgs_lo+0(AX), Z8
+	VBROADCASTSS gemmArgs_hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+end29:
+	NOP
+	MOVQ    32(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, 448(SI)
+	CMPQ    8(SP), $+0
+	JGT     loop5
+	VZEROUPPER
+	RET

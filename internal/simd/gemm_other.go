@@ -11,3 +11,7 @@ func gemmPanel(_ ISA, p *gemmArgs) {
 func depthwisePanel(_ ISA, p *gemmArgs) {
 	depthwisePanelPortable(p)
 }
+
+func skippingPanels(_ ISA, p *gemmArgs) {
+	skippingPanelsPortable(p)
+}

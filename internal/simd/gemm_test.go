@@ -44,16 +44,25 @@ func TestGemmMatchesDefinition(t *testing.T) {
 		t.Run(isa.String(), rapid.MakeCheck(func(t *rapid.T) {
 			r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 			g := Gemm{M: 1 + r.IntN(26), N: 1 + r.IntN(140), K: r.IntN(19), Taps: 1 + r.IntN(3), Lo: -9, Hi: 20}
-			depthwise, width := r.IntN(4) == 0, g.K
-			if depthwise {
-				g.K, width = 1, g.N
-			} else if r.IntN(8) == 0 { // deep enough for several passes
+			run, depthwise := g.Run, false
+			switch r.IntN(8) {
+			case 0, 1:
+				run, depthwise, g.K = g.RunDepthwise, true, 1
+			case 2:
+				run, g.Taps, g.K, g.N = g.RunSkippingZeros, 1, skipDepth*(1+r.IntN(3)), isa.SkipColumns()*(1+r.IntN(2))
+			case 3: // deep enough for several passes
 				g.K = 200 + r.IntN(700)
-				width = g.K
+			}
+			width := g.K
+			if depthwise {
+				width = g.N
 			}
 			g.TapStep, g.Accumulate, g.Clamp = g.M+r.IntN(2), r.IntN(2) == 0, r.IntN(2) == 0
 			g.A, g.C = drawRows(t, r, g.Taps*g.TapStep, width), drawRows(t, r, g.M, g.N)
 			g.B = RowMajor(isa, smallIntegers(r, g.Taps*g.K*g.N), g.N, g.N)
+			if w := g.B.Width; isa.CanSkipZeros(g.K, g.N) || r.IntN(2) == 0 {
+				g.B = Panels{smallIntegers(r, g.Taps*g.K*(g.N+w)), w, w, g.Taps * g.K * w}
+			}
 			if r.IntN(2) == 0 {
 				g.Bias = smallIntegers(r, g.N)
 			}
@@ -74,7 +83,7 @@ func TestGemmMatchesDefinition(t *testing.T) {
 							row = row[n : n+1]
 						}
 						for k, a := range row {
-							c[n] += a * g.B.Data[(tap*g.K+k)*g.N+n]
+							c[n] += a * g.B.Data[n/g.B.Width*g.B.Step+(tap*g.K+k)*g.B.Stride+n%g.B.Width]
 						}
 					}
 					c[n] += rowAt(g.Residual, i, g.N)[n]
@@ -83,11 +92,7 @@ func TestGemmMatchesDefinition(t *testing.T) {
 					}
 				}
 			}
-			if depthwise {
-				g.RunDepthwise(isa)
-			} else {
-				g.Run(isa)
-			}
+			run(isa)
 			if !slices.Equal(g.C.Data, want.Data) {
 				t.Fatalf("%dx%dx%d: got %v, want %v", g.M, g.N, g.K, g.C.Data, want.Data)
 			}

@@ -5,6 +5,7 @@ import "github.com/bevrt/bevrt/internal/simd/gen/vec"
 var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
 	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, false) }},
 	{Name: "depthwisePanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, true) }},
+	{Name: "skippingPanels", Params: "p *gemmArgs", Emit: emitSkipping},
 }}
 
 const (
@@ -32,10 +33,12 @@ type gemm struct {
 	tail          vec.Tail // of each row's last vector
 }
 
-func emitPanel(m *vec.Machine, depthwise bool) {
-	widest := m.Vectors / 8 // leaves room for six rows of sums
+// widestTile returns the vectors across a full panel, which leave room for six rows of sums.
+func widestTile(m *vec.Machine) int { return m.Vectors / 8 }
+
+func newGemm(m *vec.Machine, widest int) *gemm {
 	g := &gemm{
-		Machine: m, args: m.Arg("p"), depthwise: depthwise,
+		Machine: m, args: m.Arg("p"),
 		first: m.Local(wordSize), left: m.Local(wordSize), tapFirst: m.Local(wordSize), tapsLeft: m.Local(wordSize),
 		cRows: m.Local(maxTileRows * wordSize), residualRows: m.Local(maxTileRows * wordSize),
 		spareRow: m.Local(widest * m.Bytes()), spareRowPtr: m.Local(wordSize), unrolledDepth: m.Local(wordSize),
@@ -45,6 +48,13 @@ func emitPanel(m *vec.Machine, depthwise bool) {
 	m.Keep(g.unrolledDepth, vec.Imm(-4*gemmUnroll))
 	m.Set(g.first, vec.Imm(0))
 	m.Set(g.left, m.Int(g.arg("rows")))
+	return g
+}
+
+func emitPanel(m *vec.Machine, depthwise bool) {
+	widest := widestTile(m)
+	g := newGemm(m, widest)
+	g.depthwise = depthwise
 	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
 		func() { g.tiles(widest, vec.Whole) },
 		func() { g.partialPanel(widest) })
