@@ -90,6 +90,11 @@ func (c *Call) Idle() bool {
 	})
 }
 
+// Settled reports, after [Call.Prepare], that the shape rule gave every extent of every output.
+func (c *Call) Settled() bool {
+	return !slices.ContainsFunc(c.outputViews, func(v *graph.Value) bool { return v != nil && !v.Static() })
+}
+
 func placeholders(tensors tensor.List) []*graph.Value {
 	values := make([]*graph.Value, len(tensors))
 	for i, t := range tensors {

@@ -45,7 +45,7 @@ func (s *session) bindInputs() error {
 }
 
 func (s *session) checkInput(i int, t *tensor.Tensor) error {
-	if err := usable(t); err != nil {
+	if err := s.usable(t); err != nil {
 		return err
 	}
 	planned := s.Inputs[i]
@@ -67,12 +67,18 @@ func (s *session) checkInput(i int, t *tensor.Tensor) error {
 	return nil
 }
 
-func usable(t *tensor.Tensor) error {
+func (s *session) usable(t *tensor.Tensor) error {
 	if err := t.Err(); err != nil {
 		return fmt.Errorf("is not usable: %w", err)
 	}
-	if device := t.Storage().Device(); device != "" {
+	switch device := t.Storage().Device(); {
+	case device == "":
+	case s.remote == nil:
 		return fmt.Errorf("is on %s, but the engine runs on the CPU", device)
+	case device != s.remote.Name():
+		return fmt.Errorf("is on %s, but the engine runs on %s", device, s.remote.Name())
+	case !t.Window().Dense(nil):
+		return fmt.Errorf("is on %s, where it must be dense and row-major", device)
 	}
 	return nil
 }
@@ -94,7 +100,7 @@ func (s *session) checkOutputs(out Outputs) error {
 		if t == nil {
 			continue
 		}
-		if err := usable(t); err != nil {
+		if err := s.usable(t); err != nil {
 			return fmt.Errorf("the tensor for output %q %w", name, err)
 		}
 		port := s.outputs[i]
@@ -149,6 +155,9 @@ func (s *session) firstOutput(name string) int {
 
 // deliver copies the results that are not in the caller's tensors yet.
 func (s *session) deliver(out Outputs) {
+	if s.offloaded != nil {
+		return // it has done so itself
+	}
 	for i, result := range s.results {
 		name := s.outputs[i].Name
 		t, size := out[name], result.Size()*result.Type().Size()
@@ -159,12 +168,7 @@ func (s *session) deliver(out Outputs) {
 			out[name] = result.Clone()
 			continue
 		}
-		// Its room reaches to the end of its storage, however little the last result needed.
-		start := t.Window().Offset() * t.Type().Size()
-		room := t.Storage().Slice(start, t.Storage().Size()-start)
-		if room.Size() < size {
-			room = tensor.HostStorage(tensor.Aligned[byte](size + size/4))
-		}
+		room := roomIn(t, size)
 		t.Bind(result.Type(), tensor.RowMajor(result.Shape()...), room)
 		if room.Address() != result.Extent().Address() {
 			tensor.Copy(t, result)
@@ -172,9 +176,21 @@ func (s *session) deliver(out Outputs) {
 	}
 }
 
+// roomIn returns t's memory if that has size bytes, and otherwise new host memory. It
+// reaches to the end of t's storage, however little the last result needed.
+func roomIn(t *tensor.Tensor, size int) tensor.Storage {
+	start := t.Window().Offset() * t.Type().Size()
+	if room := t.Storage().Slice(start, t.Storage().Size()-start); room.Size() >= size {
+		return room
+	}
+	return tensor.HostStorage(tensor.Aligned[byte](size + size/4))
+}
+
 // forget drops the references to the caller's memory.
 func (s *session) forget() {
-	clear(s.arguments)
+	if clear(s.arguments); s.offloaded != nil {
+		return // its tensors never point at host memory
+	}
 	for _, planned := range s.Inputs {
 		s.attach(planned.Buffer, tensor.Storage{})
 	}

@@ -17,6 +17,8 @@ import (
 type compiler struct {
 	Config
 	registry *ops.Registry
+	// offload is set for a remote device. Device and Precision are then the host's.
+	offload *offload
 }
 
 // program is a plan with its interface and the programs of its subgraphs.
@@ -25,6 +27,7 @@ type program struct {
 	inputs, outputs []Port
 	steps           []Step
 	subgraphs       map[*graph.Graph]*program
+	remote          ops.Remote // nil for a plan that is all on the host
 }
 
 // resolve returns a copy of g with its operators parsed and the wanted outputs.
@@ -41,29 +44,32 @@ func (c *compiler) resolve(g *graph.Graph) (*graph.Graph, error) {
 // compile consumes a resolved graph. Its inputs that have a default become constants.
 func (c *compiler) compile(g *graph.Graph) (*program, error) {
 	g.Inputs = slices.DeleteFunc(g.Inputs, func(v *graph.Value) bool { return v.Const != nil })
-	return c.compileAll(g)
+	return c.compileAll(g, c.offload)
 }
 
-func (c *compiler) compileAll(g *graph.Graph) (*program, error) {
+func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 	options := optimize.Options{Registry: c.registry, Evaluate: c.evaluate, Unfused: c.Reference, Logger: c.Logger}
+	if to != nil {
+		options.Registry = to.registry
+	}
 	if err := optimize.Run(g, options); err != nil {
 		return nil, err
 	}
 	backend := c.Device
 	if c.Reference {
 		backend = nil
-	} else if _, remote := backend.(ops.Remote); !remote {
+	} else if to == nil {
 		if err := optimize.DepthFirst(g); err != nil {
 			return nil, err
 		}
 	}
-	p, err := c.plan(g, backend, c.Precision)
+	p, err := c.plan(g, backend, c.Precision, to)
 	if err != nil {
 		return nil, err
 	}
 	for _, n := range g.Nodes {
 		for _, sub := range n.Subgraphs() {
-			if p.subgraphs[sub], err = c.compileAll(bindCaptures(sub, n)); err != nil {
+			if p.subgraphs[sub], err = c.compileAll(bindCaptures(sub, n), nil); err != nil {
 				return nil, fmt.Errorf("%v: %w", n, err)
 			}
 		}
@@ -90,7 +96,7 @@ func bindCaptures(sub *graph.Graph, n *graph.Node) *graph.Graph {
 	return sub
 }
 
-func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Precision) (*program, error) {
+func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Precision, to *offload) (*program, error) {
 	p := &program{subgraphs: map[*graph.Graph]*program{}}
 	for _, v := range g.Inputs {
 		p.inputs = append(p.inputs, portOf(v.Name, v))
@@ -101,17 +107,23 @@ func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Pre
 		p.outputs = append(p.outputs, out)
 	}
 	constants := memory{device: c.Host, limit: c.MemoryLimit}
+	options := plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage}
+	if to != nil {
+		p.remote, options.Remote, options.Precision, options.Keep = to.device, to.device, to.precision, c.keep
+	}
 	var err error
-	if p.Plan, err = plan.Build(g, plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage}); err != nil {
+	if p.Plan, err = plan.Build(g, options); err != nil {
 		return nil, err
 	}
-	p.steps = describeSteps(p.Plan, c.Device.Name())
+	if p.steps = describeSteps(p.Plan, c.Device.Name()); to != nil {
+		c.describeRemote(p)
+	}
 	return p, p.checkSize(c.MemoryLimit)
 }
 
 // checkSize refuses, before anything is allocated, a plan whose fixed tensors pass the limit.
 func (p *program) checkSize(limit int) error {
-	size, largest := p.ArenaSize, (*plan.Tensor)(nil)
+	size, largest := p.ArenaSize+p.RemoteArenaSize, (*plan.Tensor)(nil)
 	for _, t := range p.Tensors {
 		if b := t.Buffer; b != nil && b.Tensors[0] == t && (b.Home == plan.InArena || b.Home == plan.InOutput) {
 			if b.Home == plan.InOutput {
@@ -150,7 +162,7 @@ func (c *compiler) evaluate(n *graph.Node) (tensor.List, error) {
 			g.Outputs, places = append(g.Outputs, graph.Port{Name: v.Name, Value: v}), append(places, i)
 		}
 	}
-	p, err := c.plan(g, c.Host, accel.Native)
+	p, err := c.plan(g, c.Host, accel.Native, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,9 @@ type Step struct {
 	Op       string
 	Operator ops.Op
 	// Nodes names the nodes of the file that the step stands for.
-	Nodes  []string
+	Nodes []string
+	// Device is "cpu" or a GPU's name. On a GPU, "Upload" and "Download" steps surround
+	// those that fall back to the CPU, and "Extents" steps work out shapes on the host.
 	Device string
 	// Fast is false for a step that runs its reference kernel.
 	Fast bool
@@ -55,7 +57,7 @@ func (e *Engine) Steps() []Step { return slices.Clone(e.main.steps) }
 
 // PlannedBytes is the working memory of a Context, apart from tensors of varying size
 // and the kernels' scratch.
-func (e *Engine) PlannedBytes() int { return e.main.ArenaSize }
+func (e *Engine) PlannedBytes() int { return e.main.ArenaSize + e.main.RemoteArenaSize }
 
 func describeSteps(p *plan.Plan, device string) []Step {
 	ports := func(tensors []*plan.Tensor) []Port {

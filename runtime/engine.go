@@ -84,7 +84,7 @@ func New(g *graph.Graph, config Config) (*Engine, error) {
 	config.Precision = cmp.Or(config.Precision, accel.Native)
 	config.MemoryLimit = cmp.Or(config.MemoryLimit, DefaultMemoryLimit)
 	config.Device = cmp.Or(config.Device, config.Host)
-	e := &Engine{compiler: compiler{config, ops.NewRegistry(config.Ops...)}, contexts: map[*Context]struct{}{}}
+	e := &Engine{compiler: compiler{Config: config, registry: ops.NewRegistry(config.Ops...)}, contexts: map[*Context]struct{}{}}
 	if err := e.load(g); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -97,6 +97,9 @@ func (e *Engine) load(g *graph.Graph) (err error) {
 	}
 	if err := e.Device.Supports(e.Precision); err != nil {
 		return err
+	}
+	if remote, ok := e.Device.(ops.Remote); ok {
+		e.useRemote(remote)
 	}
 	if g, err = e.resolve(g); err != nil {
 		return err

@@ -26,6 +26,7 @@ type session struct {
 	symbols            []boundSymbol
 	current            *plan.Step
 	nested             map[*graph.Graph]*session
+	offloaded          *remoteSession // runs a plan for a remote device
 }
 
 func newSession(w *workspace, p *program, scratch *ops.Arena) (*session, error) {
@@ -39,7 +40,7 @@ func newSession(w *workspace, p *program, scratch *ops.Arena) (*session, error) 
 	}
 	for i, t := range p.Tensors {
 		var storage tensor.Storage
-		if b := t.Buffer; b != nil && b.Home == plan.InArena {
+		if b := t.Buffer; b != nil && b.Home == plan.InArena && !b.Remote {
 			storage = arena.Slice(b.Offset, b.Size)
 		} else if b != nil {
 			storage = b.Storage
@@ -49,8 +50,10 @@ func newSession(w *workspace, p *program, scratch *ops.Arena) (*session, error) 
 	for _, step := range p.Steps {
 		s.calls = append(s.calls, ops.NewCall(step.Op, s.list(step.Inputs), s.list(step.Outputs), s))
 	}
-	s.results = s.list(p.Outputs)
-	return s, nil
+	if s.results = s.list(p.Outputs); p.remote != nil {
+		s.offloaded, err = newRemoteSession(s)
+	}
+	return s, err
 }
 
 func (s *session) list(planned []*plan.Tensor) tensor.List {
@@ -64,6 +67,9 @@ func (s *session) list(planned []*plan.Tensor) tensor.List {
 }
 
 func (s *session) run(out Outputs, observer func(Event)) error {
+	if s.offloaded != nil {
+		return s.offloaded.run(out, observer)
+	}
 	if err := s.bindInputs(); err != nil {
 		return err
 	}
@@ -99,6 +105,10 @@ func (s *session) step(step *plan.Step, call *ops.Call) error {
 			return err
 		}
 	}
+	return compute(step, call)
+}
+
+func compute(step *plan.Step, call *ops.Call) error {
 	if step.Kernel != nil {
 		return call.Run(step.Kernel)
 	}

@@ -78,6 +78,11 @@ func (w *workspace) close() error {
 		return nil
 	}
 	err := errors.Join(w.stream.Close(), w.free())
+	for _, s := range w.sessions {
+		if s.offloaded != nil {
+			err = errors.Join(err, s.offloaded.close())
+		}
+	}
 	w.stream, w.sessions, w.scratch = nil, nil, ops.Arena{}
 	return err
 }

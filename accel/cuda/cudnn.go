@@ -38,6 +38,9 @@ type operations struct {
 }
 
 func (n *dnn) routines(p gpu.Convolution) ([]gpu.Routine, error) {
+	if p.OutType != p.Type {
+		return nil, nil
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.handle == 0 {

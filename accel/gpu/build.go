@@ -117,11 +117,13 @@ func (b *Build) Upload(t *tensor.Tensor) Pointer {
 // Kernel returns the GPU kernel for a node, if there is one.
 func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 	b := &Build{Build: node, Info: d.info, device: d}
-	build := standardKernel
+	var kernel Kernel
+	var err error
 	if op, ok := b.Op.(Operator); ok {
-		build = op.GPU
+		kernel, err = op.GPU(b)
+	} else {
+		kernel = standardKernel(b)
 	}
-	kernel, err := build(b)
 	if err = cmp.Or(err, b.err); kernel == nil || err != nil {
 		return nil, err
 	}

@@ -150,6 +150,7 @@ func (d *Device) transferring(queue func(*stream) error) error {
 	if d.transfer == nil {
 		return errClosed
 	}
+	d.transfer.staging.busy = true
 	return errors.Join(queue(d.transfer), d.transfer.Sync())
 }
 

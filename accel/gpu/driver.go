@@ -114,10 +114,10 @@ type Matrix struct {
 }
 
 // Convolution is the problem Out = relu(In∗Weights + Residual + Bias) in two dimensions,
-// summed in float32. Every tensor is dense, channels-last, of one type and 16-byte
-// aligned; Weights is [Filters, Kernel[0], Kernel[1], Channels/Groups].
+// summed in float32. Every tensor is dense, channels-last and 16-byte aligned; Weights is
+// [Filters, Kernel[0], Kernel[1], Channels/Groups]. In and Weights are of Type, and the rest of OutType.
 type Convolution struct {
-	Type                             tensor.Type
+	Type, OutType                    tensor.Type
 	Batch, Channels, Filters, Groups int
 	In, Out, Kernel                  [2]int
 	Stride, Dilation                 [2]int

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -18,6 +19,7 @@ type functions struct {
 }
 
 type function struct {
+	name   string
 	load   func() error // fills in the rest, once
 	handle Handle
 	params []int
@@ -27,7 +29,7 @@ func (fs *functions) get(f Function) *function {
 	if known, ok := fs.known.Load(f); ok {
 		return known.(*function)
 	}
-	fresh := new(function)
+	fresh := &function{name: f.Name}
 	fresh.load = sync.OnceValue(func() (err error) {
 		var binary Binary
 		source := prelude + "#line 1\n" + f.Source
@@ -43,6 +45,21 @@ func (fs *functions) get(f Function) *function {
 	})
 	known, _ := fs.known.LoadOrStore(f, fresh)
 	return known.(*function)
+}
+
+func (f *function) launch(lane Lane, grid Grid, params [][]byte) error {
+	sizes := make([]int, len(params))
+	for i, param := range params {
+		sizes[i] = len(param)
+	}
+	if !slices.Equal(sizes, f.params) {
+		return fmt.Errorf("%s takes parameters of %v bytes, but is given %v", f.name, f.params, sizes)
+	}
+	grid.Blocks[1], grid.Blocks[2] = max(grid.Blocks[1], 1), max(grid.Blocks[2], 1)
+	if err := lane.Launch(f.handle, grid, params); err != nil {
+		return fmt.Errorf("launching %s: %w", f.name, err)
+	}
+	return nil
 }
 
 // compile readies the functions of tasks, on every core.

@@ -119,6 +119,9 @@ func (s *staging) take(size int) ([]byte, error) {
 
 // sync waits for the lane, delivers the downloads and keeps only the largest block.
 func (s *staging) sync(lane Lane) error {
+	if !s.busy {
+		return nil
+	}
 	err := lane.Sync()
 	for _, d := range s.downloads {
 		copy(d[0], d[1])

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"strings"
 	"unsafe"
 
@@ -165,6 +164,16 @@ func (r *Recorder) Scratch(size int) Pointer {
 	return p
 }
 
+// Table uploads bytes that depend on the shapes. They last as long as the recording.
+func (r *Recorder) Table(data []byte) Pointer {
+	buffer, err := r.stream.device.Place(tensor.Vector(data...))
+	if r.fail(err); err != nil {
+		return 0
+	}
+	r.stream.tables = append(r.stream.tables, buffer)
+	return Pointer(buffer.Storage().Address())
+}
+
 // Fill sets size bytes to a value.
 func (r *Recorder) Fill(dst Pointer, value byte, size int) {
 	if size > 0 {
@@ -182,52 +191,44 @@ func (r *Recorder) Launch(f Function, grid Grid, args ...any) {
 	if grid.Blocks[0] == 0 {
 		return
 	}
-	grid.Blocks[1], grid.Blocks[2] = max(grid.Blocks[1], 1), max(grid.Blocks[2], 1)
-	params, sizes := make([][]byte, len(args)), make([]int, len(args))
-	for i, arg := range args {
-		params[i] = r.encode(arg)
-		sizes[i] = len(params[i])
-	}
+	params, err := encode(args...)
+	r.fail(err)
 	compiled := r.stream.device.functions.get(f)
 	r.task.functions = append(r.task.functions, compiled)
-	r.queue(func(lane Lane) error {
-		if !slices.Equal(sizes, compiled.params) {
-			return fmt.Errorf("%s takes parameters of %v bytes, but is given %v", f.Name, compiled.params, sizes)
-		}
-		if err := lane.Launch(compiled.handle, grid, params); err != nil {
-			return fmt.Errorf("launching %s: %w", f.Name, err)
-		}
-		return nil
-	})
+	r.queue(func(lane Lane) error { return compiled.launch(lane, grid, params) })
 }
 
-func (r *Recorder) encode(arg any) []byte {
-	switch v := arg.(type) {
-	case nil:
-		arg = Pointer(0)
-	case *tensor.Tensor:
-		if v != nil && v.Size() > 0 && v.Storage().Device() == "" {
-			r.fail(fmt.Errorf("the argument %v is not in device memory", v))
+func encode(args ...any) (params [][]byte, err error) {
+	for _, arg := range args {
+		switch v := arg.(type) {
+		case nil:
+			arg = Pointer(0)
+		case *tensor.Tensor:
+			if v != nil && v.Size() > 0 && v.Storage().Device() == "" {
+				err = fmt.Errorf("the argument %v is not in device memory", v)
+			}
+			arg = Address(v)
+		case int:
+			if v < math.MinInt32 || v > math.MaxInt32 {
+				err = fmt.Errorf("the argument %d does not fit in 32 bits", v)
+			}
+			arg = int32(v)
+		case bool:
+			if arg = int32(0); v {
+				arg = int32(1)
+			}
 		}
-		arg = Address(v)
-	case int:
-		if v < math.MinInt32 || v > math.MaxInt32 {
-			r.fail(fmt.Errorf("the argument %d does not fit in 32 bits", v))
-		}
-		arg = int32(v)
-	case bool:
-		if arg = int32(0); v {
-			arg = int32(1)
-		}
+		value := reflect.New(reflect.TypeOf(arg))
+		value.Elem().Set(reflect.ValueOf(arg))
+		params = append(params, unsafe.Slice((*byte)(value.UnsafePointer()), value.Elem().Type().Size()))
 	}
-	value := reflect.New(reflect.TypeOf(arg))
-	value.Elem().Set(reflect.ValueOf(arg))
-	return unsafe.Slice((*byte)(value.UnsafePointer()), value.Elem().Type().Size())
+	return params, err
 }
 
-// Library runs a [Product] or a [Convolution] through the fastest routine of cuBLASLt or
-// cuDNN, which is found by timing once and then cached. It returns false, and records
-// nothing, if they have none.
+// Library runs a [Product] or a [Convolution] through the fastest routine of cuBLASLt, cuDNN
+// or this package, which is found by timing once and then cached. It returns false, and
+// records nothing, if there is none. There always is for one Transposed matrix of Weights, or
+// for one group, if In's rows or channels are whole multiples of 16 bytes.
 func (r *Recorder) Library(problem any, on Operands) bool {
 	chosen, err := r.stream.device.routines.choose(problem)
 	if r.fail(err); chosen.Routine == nil {

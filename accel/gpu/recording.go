@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -69,9 +70,8 @@ func dependencies(tasks []*task) [][]int {
 // recording is an [accel.Recording]. Its first replay launches the work piece by piece,
 // which lets the libraries load their code and spares the capture of work that runs only once.
 type recording struct {
-	stream   *stream
-	tasks    []*task
-	sites    []site
+	stream *stream
+	pending
 	replayed bool
 	graph    Graph
 }
@@ -107,7 +107,7 @@ func (r *recording) issue(task int) error {
 func (r *recording) Free() error {
 	graph := r.graph
 	if r.graph = nil; graph == nil {
-		return nil
+		return r.drop()
 	}
-	return graph.Close()
+	return errors.Join(graph.Close(), r.drop())
 }

@@ -24,7 +24,7 @@ type choice struct {
 }
 
 const (
-	maxTrials    = 12        // routines timed for one problem
+	maxTrials    = 8         // routines of one library that are timed for a problem
 	maxWorkspace = 256 << 20 // bytes
 	trialRepeats = 6         // runs in one timing
 )
@@ -35,7 +35,7 @@ func (rs *routines) choose(problem any) (choice, error) {
 	if known, ok := rs.chosen[problem]; ok {
 		return known, nil
 	}
-	all, err := rs.device.driver.Routines(problem)
+	all, err := rs.candidates(problem)
 	if err != nil {
 		return choice{}, err
 	}
@@ -66,6 +66,22 @@ func (rs *routines) choose(problem any) (choice, error) {
 	return best, err
 }
 
+// candidates lists the libraries' first few routines, and our own where they may win.
+func (rs *routines) candidates(problem any) (all []Routine, err error) {
+	problems := []any{problem}
+	if c, ok := problem.(Convolution); ok && c.pointwise() {
+		problems = []any{c.product(), c}
+	}
+	for _, p := range problems {
+		found, failure := rs.device.driver.Routines(p)
+		for _, r := range found[min(len(found), maxTrials):] {
+			failure = errors.Join(failure, r.Close())
+		}
+		all, err = append(all, found[:min(len(found), maxTrials)]...), errors.Join(err, failure)
+	}
+	return append(all, rs.device.tiledRoutines(problem, len(all) > 0)...), err
+}
+
 func prepare(r Routine) choice {
 	workspace, err := r.Prepare()
 	if err != nil || workspace > maxWorkspace {
@@ -80,10 +96,7 @@ func (rs *routines) race(problem any, all []Routine) (best choice, err error) {
 	workspace := 0
 	for _, r := range all {
 		if c := prepare(r); c.Routine != nil {
-			workspace = max(workspace, c.workspace)
-			if entrants = append(entrants, c); len(entrants) == maxTrials {
-				break
-			}
+			entrants, workspace = append(entrants, c), max(workspace, c.workspace)
 		}
 	}
 	var on Operands
@@ -154,10 +167,10 @@ func operandSizes(problem any) []int {
 	}
 	if c, ok := problem.(Convolution); ok {
 		size := c.Type.Size()
-		out := c.Batch * c.Out[0] * c.Out[1] * c.Filters * size
+		out := c.Batch * c.Out[0] * c.Out[1] * c.Filters * c.OutType.Size()
 		return []int{
 			c.Batch * c.In[0] * c.In[1] * c.Channels * size, c.Filters * c.Kernel[0] * c.Kernel[1] * c.Channels / c.Groups * size,
-			present(c.Bias, c.Filters*size), present(c.Residual, out), out,
+			present(c.Bias, c.Filters*c.OutType.Size()), present(c.Residual, out), out,
 		}
 	}
 	p := problem.(Product)

@@ -17,15 +17,28 @@ type stream struct {
 	scratch scratch
 	staging staging
 
-	// What has been recorded since the last Finish.
 	label string
-	tasks []*task
-	sites []site
+	pending
 
 	// faultWord holds the least site and detail raised so far, or all ones.
 	faultWord Pointer
 	faultCopy []byte
 	watched   []site // those of the recording in flight
+}
+
+// pending is what has been recorded since the last Finish.
+type pending struct {
+	tasks  []*task
+	sites  []site
+	tables []accel.Buffer
+}
+
+func (p *pending) drop() (err error) {
+	for _, table := range p.tables {
+		err = errors.Join(err, table.Free())
+	}
+	*p = pending{}
+	return err
 }
 
 // site is a place where a [Fault] may be raised.
@@ -59,15 +72,11 @@ func (d *Device) NewStream() (accel.Stream, error) {
 
 // Begin drops whatever a failed run left half recorded.
 func (s *stream) Begin(<-chan struct{}) error {
-	s.tasks, s.sites = nil, nil
-	return nil
+	return s.drop()
 }
 
 // End waits for a failed run's work, which may still be using the caller's memory.
 func (s *stream) End() error {
-	if !s.staging.busy {
-		return nil
-	}
 	s.staging.downloads = s.staging.downloads[:0]
 	return s.Sync()
 }
@@ -101,7 +110,7 @@ func (s *stream) Close() error {
 	if s.lane == nil {
 		return nil
 	}
-	err := errors.Join(s.lane.Sync(), s.scratch.free(), s.staging.free(), s.device.driver.Free(s.faultWord), s.lane.Close())
+	err := errors.Join(s.lane.Sync(), s.drop(), s.scratch.free(), s.staging.free(), s.device.driver.Free(s.faultWord), s.lane.Close())
 	s.lane = nil
 	return err
 }
@@ -128,10 +137,13 @@ func (s *stream) record(c *ops.Call, kernel Kernel) error {
 }
 
 func (s *stream) Finish() (accel.Recording, error) {
-	r := &recording{stream: s, tasks: s.tasks, sites: s.sites}
-	s.tasks, s.sites = nil, nil
-	if len(r.sites) > maxSites {
-		return nil, fmt.Errorf("the model has %d checks of its data on the GPU, above the limit of %d", len(r.sites), maxSites)
+	if len(s.sites) > maxSites {
+		return nil, fmt.Errorf("the model has %d checks of its data on the GPU, above the limit of %d", len(s.sites), maxSites)
 	}
-	return r, s.device.functions.compile(r.tasks)
+	if err := s.device.functions.compile(s.tasks); err != nil {
+		return nil, err
+	}
+	r := s.pending
+	s.pending = pending{}
+	return &recording{stream: s, pending: r}, nil
 }

@@ -23,6 +23,10 @@ type Options struct {
 	Precision accel.Precision
 	// Alloc returns memory for a constant.
 	Alloc func(size int) (tensor.Storage, error)
+	// Remote, if set, holds the inputs and outputs and runs every step for which it has a
+	// kernel, at Precision. Keep receives the memory that weights take on it.
+	Remote ops.Remote
+	Keep   func(...accel.Buffer)
 }
 
 type builder struct {
@@ -33,13 +37,18 @@ type builder struct {
 	// pliable holds the outputs whose order may still change, since nothing has read them.
 	pliable map[*Tensor]bool
 	chosen  map[*graph.Node]choice
+	// precise holds the values that a remote device should not narrow.
+	precise map[*graph.Value]bool
 }
 
 // Build plans an optimised graph, all of whose inputs the caller supplies.
 func Build(g *graph.Graph, options Options) (*Plan, error) {
 	b := &builder{Options: options, plan: &Plan{}, forms: map[*graph.Value][]*Tensor{}, pliable: map[*Tensor]bool{}, chosen: map[*graph.Node]choice{}}
+	if b.Remote != nil {
+		b.precise = b.Remote.Precise(g)
+	}
 	for _, v := range g.Inputs {
-		t := b.allocate(v, nil)
+		t := b.allocate(v, nil, b.edge(v))
 		t.Buffer.Home = InInput
 		b.plan.Inputs = append(b.plan.Inputs, t)
 	}
@@ -56,17 +65,27 @@ func Build(g *graph.Graph, options Options) (*Plan, error) {
 		b.plan.Outputs = append(b.plan.Outputs, t)
 	}
 	b.plan.concatInPlace()
+	if b.Remote != nil {
+		if err := b.settleSymbols(); err != nil {
+			return nil, err
+		}
+	}
 	b.plan.assignMemory()
 	return b.plan, nil
 }
 
 func (b *builder) node(n *graph.Node) error {
+	if b.Remote != nil && madeOfExtents(n.Outputs...) {
+		return nil // whoever reads it gets an Extents step
+	}
 	windows := make([]tensor.Window, len(n.Inputs))
 	for i, v := range n.Inputs {
 		switch {
 		case v == nil:
 		case v.Const != nil:
 			windows[i] = *v.Const.Window()
+		case b.Remote != nil && madeOfExtents(v):
+			windows[i] = tensor.RowMajor(v.Shape.Ints(0)...)
 		case b.forms[v] == nil:
 			return fmt.Errorf("nothing produces its input %q", v.Name)
 		default:
@@ -84,8 +103,16 @@ func (b *builder) node(n *graph.Node) error {
 
 // kernel adds the step that computes n. For a copy, from and order give the two layouts.
 func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layoutChange) (*Step, error) {
-	build, step := ops.NewBuild(n, windows, b.Precision), newStep(n)
-	if b.Backend != nil && optimize.Typed(n.Inputs) && optimize.Typed(n.Outputs) {
+	step, typed := newStep(n), optimize.Typed(n.Inputs) && optimize.Typed(n.Outputs)
+	var build *ops.Build
+	if b.Remote != nil && typed && (copying == nil || copying.to.remote) {
+		var err error
+		if build, err = b.remoteKernel(n, windows, step, copying); err != nil {
+			return nil, err
+		}
+	}
+	if step.Kernel == nil && b.Backend != nil && typed {
+		build = ops.NewBuild(n, windows, b.hostPrecision())
 		kernel, err := b.chooseOnce(n.Twin, build)
 		if err != nil {
 			return nil, err
@@ -110,8 +137,8 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 		}
 		var err error
 		if operand.Consumed && operand.Const != nil {
-			step.Inputs[i] = b.describe(operand.Value, nil, tensor.RowMajor(operand.Const.Shape()...))
-		} else if step.Inputs[i], err = b.read(operand.Value, operand.Layout); err != nil {
+			step.Inputs[i] = b.describe(operand.Value, nil, tensor.RowMajor(operand.Const.Shape()...), operand.Type)
+		} else if step.Inputs[i], err = b.read(operand.Value, operand.Layout, step.siteOf(operand)); err != nil {
 			return nil, err
 		}
 		step.overwritable[i] = operand.Overwritable
@@ -120,7 +147,7 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 		if operand == nil {
 			continue
 		}
-		t := b.allocate(operand.Value, operand.Layout.Order)
+		t := b.allocate(operand.Value, operand.Layout.Order, step.siteOf(operand))
 		t.layouts, step.Outputs[i] = []ops.Layout{operand.Layout}, t
 		_, isConcat := step.Op.(std.Concat)
 		b.pliable[t] = isConcat && operand.Layout.Slack == ops.Strided
@@ -129,7 +156,10 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 	return step, nil
 }
 
-type layoutChange struct{ order []int }
+type layoutChange struct {
+	order    []int
+	from, to site
+}
 
 // choice is a backend's answer for a node.
 type choice struct {
@@ -141,7 +171,7 @@ type choice struct {
 func (b *builder) chooseOnce(twin *graph.Node, build *ops.Build) (ops.Kernel, error) {
 	first, ok := b.chosen[twin]
 	if !ok {
-		kernel, err := b.choose(build)
+		kernel, err := choose(b.Backend, build)
 		if twin != nil {
 			b.chosen[twin] = choice{kernel, build}
 		}
@@ -159,13 +189,13 @@ func (b *builder) chooseOnce(twin *graph.Node, build *ops.Build) (ops.Kernel, er
 }
 
 // choose asks the backend for a kernel, and returns a panic in a plugin as an error.
-func (b *builder) choose(build *ops.Build) (kernel ops.Kernel, err error) {
+func choose(backend ops.Backend, build *ops.Build) (kernel ops.Kernel, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("building its kernel panicked: %v", cause)
 		}
 	}()
-	return b.Backend.Kernel(build)
+	return backend.Kernel(build)
 }
 
 func newStep(n *graph.Node) *Step {
@@ -185,9 +215,9 @@ func (b *builder) append(step *Step) {
 }
 
 // describe adds a tensor for v to the plan.
-func (b *builder) describe(v *graph.Value, buffer *Buffer, w tensor.Window) *Tensor {
+func (b *builder) describe(v *graph.Value, buffer *Buffer, w tensor.Window, stored tensor.Type) *Tensor {
 	t := &Tensor{
-		ID: len(b.plan.Tensors), Name: v.Name, Type: v.Type, Shape: v.Shape, Ranked: v.Ranked,
+		ID: len(b.plan.Tensors), Name: v.Name, Type: stored, Logical: v.Type, Shape: v.Shape, Ranked: v.Ranked,
 		Buffer: buffer, Late: !v.Static() || v.Type == tensor.Undefined, Window: w,
 	}
 	b.plan.Tensors = append(b.plan.Tensors, t)
@@ -198,8 +228,8 @@ func (b *builder) describe(v *graph.Value, buffer *Buffer, w tensor.Window) *Ten
 }
 
 // allocate adds a dense tensor for v on a buffer of its own.
-func (b *builder) allocate(v *graph.Value, order []int) *Tensor {
-	t := b.describe(v, &Buffer{Home: InSlot}, tensor.Ordered(v.Shape.Ints(probe), order))
+func (b *builder) allocate(v *graph.Value, order []int, at site) *Tensor {
+	t := b.describe(v, &Buffer{Home: InSlot, Remote: at.remote}, tensor.Ordered(v.Shape.Ints(probe), order), at.stored)
 	if t.Order = order; !t.Late {
 		t.Buffer.Home, t.Buffer.Size = InArena, t.Window.Size()*t.Type.Size()
 	}

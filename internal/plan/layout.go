@@ -9,19 +9,22 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// read returns a tensor that holds v in the given layout, copying if it must.
-func (b *builder) read(v *graph.Value, layout ops.Layout) (t *Tensor, err error) {
+// read returns a tensor that holds v in the given layout and site, copying if it must.
+func (b *builder) read(v *graph.Value, layout ops.Layout, at site) (t *Tensor, err error) {
+	if err := b.bring(v, at.remote); err != nil {
+		return nil, err
+	}
 	forms := b.forms[v]
-	switch i := slices.IndexFunc(forms, func(t *Tensor) bool { return t.fits(layout) }); {
+	switch i := slices.IndexFunc(forms, func(t *Tensor) bool { return t.site() == at && t.fits(layout) }); {
 	case i >= 0:
 		t = forms[i]
 	case v.Const != nil:
-		t, err = b.constant(v, layout)
-	case b.pliable[forms[0]]:
+		t, err = b.constant(v, layout, at)
+	case b.pliable[forms[0]] && forms[0].site() == at:
 		t = forms[0]
 		t.Order, t.Window = layout.Order, tensor.Ordered(t.Window.Shape(), layout.Order)
 	default:
-		t, err = b.copy(v, layout.Order)
+		t, err = b.copy(v, layout.Order, at)
 	}
 	if err != nil {
 		return nil, err
@@ -32,16 +35,17 @@ func (b *builder) read(v *graph.Value, layout ops.Layout) (t *Tensor, err error)
 }
 
 // copy adds a step that writes v to a new buffer, dense in the given order.
-func (b *builder) copy(v *graph.Value, order []int) (*Tensor, error) {
+func (b *builder) copy(v *graph.Value, order []int, to site) (*Tensor, error) {
 	n := &graph.Node{Name: v.Name, OpType: "Copy", Op: ops.Copy{}, Inputs: []*graph.Value{v}, Outputs: []*graph.Value{v}}
 	if v.Producer != nil {
 		n.Sources = v.Producer.Origins()
 	}
-	source, err := b.read(v, ops.Layout{Slack: ops.Strided})
+	from := b.siteOn(v, to.remote)
+	source, err := b.read(v, ops.Layout{Slack: ops.Strided}, from)
 	if err != nil {
 		return nil, err
 	}
-	step, err := b.kernel(n, []tensor.Window{source.Window}, &layoutChange{order})
+	step, err := b.kernel(n, []tensor.Window{source.Window}, &layoutChange{order, from, to})
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +54,10 @@ func (b *builder) copy(v *graph.Value, order []int) (*Tensor, error) {
 
 // constant gives a constant memory of the plan's own: the graph's may be misaligned,
 // and would keep the whole model file alive.
-func (b *builder) constant(v *graph.Value, layout ops.Layout) (*Tensor, error) {
+func (b *builder) constant(v *graph.Value, layout ops.Layout, at site) (*Tensor, error) {
+	if at.remote {
+		return b.remoteConstant(v, layout, at.stored)
+	}
 	from := v.Const
 	w := tensor.Ordered(from.Shape(), layout.Order)
 	asItLies := layout.Fits(from.Window()) && from.Window().Span() <= from.Size()
@@ -68,7 +75,7 @@ func (b *builder) constant(v *graph.Value, layout ops.Layout) (*Tensor, error) {
 		to.Bind(v.Type, w, storage)
 		tensor.Copy(&to, from)
 	}
-	return b.describe(v, &Buffer{Home: InConstant, Size: storage.Size(), Storage: storage}, w), nil
+	return b.describe(v, &Buffer{Home: InConstant, Size: storage.Size(), Storage: storage}, w, v.Type), nil
 }
 
 // view makes n's outputs windows on its input, and reports whether that was possible.
@@ -85,15 +92,21 @@ func (b *builder) view(n *graph.Node, op ops.Viewer) (bool, error) {
 	if reshapes {
 		layout = ops.Layout{}
 	}
-	step := newStep(n)
+	step, at := newStep(n), b.firstSite(n.Inputs[0])
+	if at.remote {
+		step.Kind = OnRemote
+	}
 	for i, v := range n.Inputs {
-		if v != nil {
-			var err error
-			if step.Inputs[i], err = b.read(v, layout); err != nil {
-				return false, err
-			}
+		if v == nil {
+			continue
 		}
-		layout = ops.Layout{}
+		if i > 0 {
+			layout, at = ops.Layout{}, site{stored: v.Type}
+		}
+		var err error
+		if step.Inputs[i], err = b.read(v, layout, at); err != nil {
+			return false, err
+		}
 	}
 	if b.staticView(n, op) { // the dense copy allows it
 		return true, nil
@@ -105,7 +118,7 @@ func (b *builder) view(n *graph.Node, op ops.Viewer) (bool, error) {
 		in.Bind(from.Type, from.Window, tensor.Storage{})
 		w, _ = transpose.View(ops.Detached(op, tensor.List{&in}, 1), 0, &from.Window)
 	}
-	step.Outputs[0] = b.describe(out, from.Buffer, w)
+	step.Outputs[0] = b.describe(out, from.Buffer, w, from.storing(out))
 	step.Outputs[0].Late = true
 	b.append(step)
 	return true, nil
@@ -124,7 +137,7 @@ func (b *builder) staticView(n *graph.Node, op ops.Viewer) bool {
 		delete(b.pliable, from)
 		for i, v := range n.Outputs {
 			if v != nil {
-				b.describe(v, from.Buffer, windows[i])
+				b.describe(v, from.Buffer, windows[i], from.Type)
 			}
 		}
 		return true
@@ -135,12 +148,12 @@ func (b *builder) staticView(n *graph.Node, op ops.Viewer) bool {
 // output returns the tensor from which the caller gets v. One of static shape is
 // written straight into the caller's memory, and any other is copied there after the run.
 func (b *builder) output(v *graph.Value) (*Tensor, error) {
-	t, err := b.read(v, ops.Layout{})
+	t, err := b.read(v, ops.Layout{}, b.edge(v))
 	if err != nil {
 		return nil, err
 	}
 	if t.Buffer.Home != InSlot && (t.Buffer.Home != InArena || !t.fillsBuffer()) {
-		if t, err = b.copy(v, nil); err != nil {
+		if t, err = b.copy(v, nil, b.edge(v)); err != nil {
 			return nil, err
 		}
 		t.layouts = append(t.layouts, ops.Layout{})
@@ -163,7 +176,7 @@ func (p *Plan) concatInPlace() {
 		axis, start, placed := (concat.Axis+out.Window.Rank())%out.Window.Rank(), 0, 0
 		for _, in := range step.Inputs {
 			extent := in.Window.Shape()[axis]
-			if in.moveTo(out.Buffer, out.Window.Slice(axis, start, extent, 1)) {
+			if in.site() == out.site() && in.moveTo(out.Buffer, out.Window.Slice(axis, start, extent, 1)) {
 				placed++
 			}
 			start += extent

@@ -13,17 +13,23 @@ func (p *Plan) assignMemory() {
 	for i, step := range p.Steps {
 		step.overwriteInput(i)
 	}
-	var fixed, growing []*Buffer
+	fixed, growing := p.buffers(false)
+	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps), tensor.Alignment), assignSlots(growing)
+	p.assignRemoteMemory()
+}
+
+// buffers lists those in the arena and those in slots, on one side.
+func (p *Plan) buffers(remote bool) (fixed, growing []*Buffer) {
 	for _, t := range p.Tensors {
 		switch b := t.Buffer; {
-		case b == nil || b.Tensors[0] != t:
+		case b == nil || b.Tensors[0] != t || b.Remote != remote:
 		case b.Home == InArena:
 			fixed = append(fixed, b)
 		case b.Home == InSlot:
 			growing = append(growing, b)
 		}
 	}
-	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps)), assignSlots(growing)
+	return fixed, growing
 }
 
 func (p *Plan) measureLifetimes() {
@@ -77,9 +83,9 @@ const stepsPerPeriod = 32
 
 // packArena places the largest buffers first, each in the lowest gap that is free
 // throughout its life, and returns the bytes that all of them need.
-func packArena(buffers []*Buffer, steps int) (size int) {
+func packArena(buffers []*Buffer, steps, alignment int) (size int) {
 	slices.SortStableFunc(buffers, func(a, b *Buffer) int { return cmp.Compare(b.Size, a.Size) })
-	end := func(b *Buffer) int { return (b.Offset + b.Size + tensor.Alignment - 1) &^ (tensor.Alignment - 1) }
+	end := func(b *Buffer) int { return (b.Offset + b.Size + alignment - 1) &^ (alignment - 1) }
 	periods := make([][]*Buffer, steps/stepsPerPeriod+1)
 	var rivals []*Buffer
 	for _, b := range buffers {

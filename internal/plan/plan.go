@@ -24,6 +24,10 @@ type Plan struct {
 	ArenaSize int
 	// Slots is the number of growing blocks that hold all InSlot buffers.
 	Slots int
+	// RemoteArenaSize and RemoteSlots are the same for the buffers on a remote device.
+	RemoteArenaSize, RemoteSlots int
+	// Symbols lists the symbolic extents of a plan for a remote device.
+	Symbols []Symbol
 }
 
 // Step is one call of a kernel, or a view that can only be taken at run time.
@@ -39,17 +43,27 @@ type Step struct {
 	// Dynamic says that the shape rule runs before the step.
 	Dynamic         bool
 	Inputs, Outputs []*Tensor
+	// Kind is OnHost throughout a plan without a remote device.
+	Kind Kind
+	// Terms are the contents that an Extents step writes.
+	Terms []Term
+	// Counted lists the symbols whose values the step's kernel leaves on a remote device.
+	Counted []int
 
-	overwritable []bool
+	overwritable, padded []bool // padded lists the inputs and then the outputs
+	dims                 []graph.Dim
 }
 
 // Tensor is one way in which a value lies in memory.
 type Tensor struct {
 	// ID is the tensor's place in Plan.Tensors.
-	ID    int
-	Name  string
-	Type  tensor.Type
-	Shape graph.Shape
+	ID   int
+	Name string
+	// Type is how the elements are stored, which on a remote device may be narrower than Logical.
+	Type, Logical tensor.Type
+	Shape         graph.Shape
+	// Terms is Shape for a Late tensor of a plan for a remote device.
+	Terms []Term
 	// Ranked says that Shape is meaningful.
 	Ranked bool
 	// Buffer is nil for a constant that its reader has consumed.
@@ -67,10 +81,10 @@ type Tensor struct {
 // Admits explains why a type and shape are not what was planned for t, or returns nil.
 func (t *Tensor) Admits(typ tensor.Type, shape tensor.Shape) error {
 	matches := func(d graph.Dim, extent int) bool { return !d.Static() || d.Is(extent) }
-	if (typ == t.Type || t.Type == tensor.Undefined) && (!t.Ranked || slices.EqualFunc(t.Shape, shape, matches)) {
+	if (typ == t.Logical || t.Logical == tensor.Undefined) && (!t.Ranked || slices.EqualFunc(t.Shape, shape, matches)) {
 		return nil
 	}
-	return fmt.Errorf("is %v%s, want %v", typ, shape.String(), &graph.Value{Type: t.Type, Shape: t.Shape, Ranked: t.Ranked})
+	return fmt.Errorf("is %v%s, want %v", typ, shape.String(), &graph.Value{Type: t.Logical, Shape: t.Shape, Ranked: t.Ranked})
 }
 
 // Home says where a buffer's memory comes from.
@@ -88,6 +102,8 @@ const (
 // Buffer is a stretch of memory with a lifetime.
 type Buffer struct {
 	Home Home
+	// Remote says that it is in a remote device's memory.
+	Remote bool
 	// Size is in bytes. It is 0 for a buffer whose size is only known at run time.
 	Size    int
 	Offset  int

@@ -1,0 +1,133 @@
+// A convolution as an implicit matrix product: rows are output pixels, and the sum runs over
+// taps and channels. A plain product is the case of one tap.
+
+struct Tiling {
+  int filters, depth, channels; // depth is taps × channels
+  int in_step, weights_step, residual_step, out_step;
+  int in[2], out[2], kernel_width, stride[2], dilation[2], pad[2];
+  int relu;
+};
+
+// A stage holds 128 bytes of each row, as eight chunks that are swizzled against bank conflicts.
+INLINE int swizzled(int row, int chunk) { return row * 8 + (chunk ^ row % 8); }
+
+// Each block of Warps computes Rows × Columns results. Float32 uses tensor cores only if TF32.
+template <class T, class Out, int Rows, int Columns, int WarpsDown, int WarpsAcross, bool TF32>
+__global__ void __launch_bounds__(WarpsDown * WarpsAcross * 32)
+tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Out* residual, Extent true_rows, Tiling s) {
+  constexpr int stages = 4, threads = WarpsDown * WarpsAcross * 32, per_chunk = 16 / sizeof(T), per_stage = 8 * per_chunk;
+  constexpr int down = Rows / WarpsDown / 16, across = Columns / WarpsAcross / 8, sweep = threads / 8;
+  const int rows = true_rows, tiles_across = (s.filters + Columns - 1) / Columns;
+  const int first_row = blockIdx.x / tiles_across * Rows, first_column = blockIdx.x % tiles_across * Columns;
+  if (first_row >= rows) return;
+  uint4* const shared = dynamic_shared<uint4>();
+
+  // Where the windows of the rows that this thread fetches begin.
+  const int chunk = threadIdx.x % 8, own = threadIdx.x / 8;
+  int top[Rows / sweep], left[Rows / sweep], corner[Rows / sweep];
+#pragma unroll
+  for (int i = 0; i < Rows / sweep; i++) {
+    int row = first_row + own + i * sweep, line = row / s.out[1], image = line / s.out[0];
+    top[i] = (line - image * s.out[0]) * s.stride[0] - s.pad[0];
+    left[i] = (row - line * s.out[1]) * s.stride[1] - s.pad[1];
+    corner[i] = (image * s.in[0] + top[i]) * s.in[1] + left[i];
+    if (row >= rows) top[i] = s.in[0];
+  }
+  int k = chunk * per_chunk, channel = k, tap_x = 0, tap_y = 0;
+  auto fetch = [&](int stage) {
+    for (; channel >= s.channels; channel -= s.channels) {
+      if (++tap_x == s.kernel_width) tap_x = 0, tap_y++;
+    }
+    uint4* tile = shared + stage * (Rows + Columns) * 8;
+    int dy = tap_y * s.dilation[0], dx = tap_x * s.dilation[1];
+#pragma unroll
+    for (int i = 0; i < Rows / sweep; i++) {
+      bool present = k < s.depth && uint32(top[i] + dy) < s.in[0] && uint32(left[i] + dx) < s.in[1];
+      copy_async(tile + swizzled(own + i * sweep, chunk), present ? in + (corner[i] + dy * s.in[1] + dx) * s.in_step + channel : in, present);
+    }
+#pragma unroll
+    for (int i = 0; i < Columns / sweep; i++) {
+      int filter = first_column + own + i * sweep;
+      bool present = k < s.depth && filter < s.filters;
+      copy_async(tile + swizzled(Rows + own + i * sweep, chunk), present ? weights + filter * s.weights_step + k : weights, present);
+    }
+    k += per_stage, channel += per_stage;
+  };
+
+  const int turns = (s.depth + per_stage - 1) / per_stage, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const int warp_row = warp / WarpsAcross * down * 16, warp_column = warp % WarpsAcross * across * 8;
+  for (int stage = 0; stage < stages - 1; stage++) {
+    if (stage < turns) fetch(stage);
+    commit_copies();
+  }
+  float sums[down][across][4] = {};
+  for (int turn = 0; turn < turns; turn++) {
+    await_copies<stages - 2>();
+    __syncthreads();
+    if (turn + stages - 1 < turns) fetch((turn + stages - 1) % stages);
+    commit_copies();
+    const uint4* tile = shared + turn % stages * (Rows + Columns) * 8;
+    if constexpr (narrow<T> || TF32) {
+#pragma unroll
+      for (int pair = 0; pair < 8; pair += 2) {
+        auto fragment = [&](uint32 (&m)[4], int row, int chunk) {
+          load_matrices(m, tile + swizzled(row, chunk));
+#pragma unroll
+          for (int e = 0; e < 4 * TF32; e++) m[e] = to_tf32(__uint_as_float(m[e]));
+        };
+        uint32 a[down][4], b[4];
+#pragma unroll
+        for (int i = 0; i < down; i++) fragment(a[i], warp_row + i * 16 + lane % 16, pair + lane / 16);
+#pragma unroll
+        for (int j = 0; j < across; j += 2) {
+          fragment(b, Rows + warp_column + j * 8 + lane / 16 * 8 + lane % 8, pair + lane / 8 % 2);
+#pragma unroll
+          for (int i = 0; i < down; i++) mma<T>(sums[i][j], a[i], b[0], b[1]), mma<T>(sums[i][j + 1], a[i], b[2], b[3]);
+        }
+      }
+    } else {
+#pragma unroll 2
+      for (int part = 0; part < 8; part++) {
+        float a[down * 2][4], b[4];
+#pragma unroll
+        for (int i = 0; i < down * 2; i++) load(a[i], reinterpret_cast<const float*>(tile + swizzled(warp_row + i * 8 + lane / 4, part)));
+#pragma unroll
+        for (int j = 0; j < across * 2; j++) {
+          load(b, reinterpret_cast<const float*>(tile + swizzled(Rows + warp_column + j / 2 * 8 + lane % 4 * 2 + j % 2, part)));
+#pragma unroll
+          for (int i = 0; i < down * 2; i++) {
+            float& sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+            sum = fmaf(a[i][3], b[3], fmaf(a[i][2], b[2], fmaf(a[i][1], b[1], fmaf(a[i][0], b[0], sum))));
+          }
+        }
+      }
+    }
+  }
+
+  const bool pairs = (s.filters | s.out_step | s.residual_step) % 2 == 0;
+  const float least = s.relu ? 0 : -INFINITY;
+#pragma unroll
+  for (int j = 0; j < across; j++) {
+    int column = first_column + warp_column + j * 8 + lane % 4 * 2;
+    if (column >= s.filters) continue;
+    bool second = column + 1 < s.filters;
+    auto read = [&](float (&to)[2], const Out* from) {
+      if (pairs) load(to, from);
+      else to[0] = from[0], to[1] = from[second];
+    };
+    float shift[2] = {};
+    if (bias) read(shift, bias + column);
+#pragma unroll
+    for (int i = 0; i < down * 2; i++) {
+      int row = first_row + warp_row + i * 8 + lane / 4;
+      if (row >= rows) continue;
+      float y[2] = {};
+      if (residual) read(y, residual + row * s.residual_step + column);
+#pragma unroll
+      for (int e = 0; e < 2; e++) y[e] = larger(sums[i / 2][j][i % 2 * 2 + e] + shift[e] + y[e], least);
+      Out* to = out + row * s.out_step + column;
+      if (pairs) store(to, y);
+      else to[second] = Out(y[1]), to[0] = Out(y[0]);
+    }
+  }
+}

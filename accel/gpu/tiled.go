@@ -1,0 +1,136 @@
+package gpu
+
+import (
+	_ "embed"
+	"fmt"
+
+	"github.com/bevrt/bevrt/tensor"
+)
+
+//go:embed kernels/tiled.cu
+var tiledSource string
+
+// tiling is the kernel's Tiling.
+type tiling struct {
+	filters, depth, channels                   int32
+	inStep, weightsStep, residualStep, outStep int32
+	in, out                                    [2]int32
+	kernelWidth                                int32
+	stride, dilation, pad                      [2]int32
+	relu                                       int32
+}
+
+// tile is the results of one block, and how its warps share them.
+type tile struct{ rows, columns, warpsDown, warpsAcross int }
+
+var (
+	smallTile  = tile{32, 32, 2, 2}
+	narrowTile = tile{64, 32, 4, 1}
+	squareTile = tile{64, 64, 2, 2}
+	largeTile  = tile{128, 64, 4, 2}
+)
+
+// tiled is our own [Routine]. Unlike the libraries', it takes a padded number of rows, and
+// gives each row the same bits whatever that number and the tile.
+type tiled struct {
+	tile
+	function *function
+	rows     Extent
+	tiling   tiling
+}
+
+func (c Convolution) pointwise() bool {
+	return c.Groups == 1 && c.Kernel == [2]int{1, 1} && c.Stride == c.Kernel && c.In == c.Out && c.PadBefore == [2]int{}
+}
+
+// product is the problem of a pointwise convolution, and for any other that of its implicit matrices.
+func (c Convolution) product() Product {
+	depth := c.Channels * c.Kernel[0] * c.Kernel[1]
+	p := Product{
+		Batch: 1, M: c.Batch * c.Out[0] * c.Out[1], N: c.Filters, K: depth, Bias: c.Bias, Relu: c.Relu, TF32: c.TF32, Alignment: 16,
+		In: Matrix{Type: c.Type, Step: c.Channels}, Weights: Matrix{Type: c.Type, Step: depth, Transposed: true}, Out: Matrix{Type: c.OutType, Step: c.Filters},
+	}
+	if c.Residual {
+		p.Residual = p.Out
+	}
+	return p
+}
+
+// tilingOf describes a problem to the kernel, if that can solve it.
+func tilingOf(problem any) (p Product, t tiling, ok bool) {
+	c, convolves := problem.(Convolution)
+	if convolves {
+		p = c.product()
+	} else {
+		p = problem.(Product)
+		one := [2]int{1, 1}
+		c = Convolution{Channels: p.K, Groups: 1, In: one, Out: one, Kernel: one}
+	}
+	pair := func(v [2]int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
+	t = tiling{
+		int32(p.N), int32(p.K), int32(c.Channels), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step),
+		pair(c.In), pair(c.Out), int32(c.Kernel[1]), pair(c.Stride), pair(c.Dilation), pair(c.PadBefore), 0,
+	}
+	if p.Relu {
+		t.relu = 1
+	}
+	return p, t, p.Batch == 1 && c.Groups == 1 && p.Weights.Transposed && !p.In.Transposed && p.Alignment == 16 &&
+		(c.Channels|p.In.Step|p.Weights.Step)%perChunk(p.In.Type) == 0
+}
+
+// perChunk is the number of elements in the 16 bytes that the kernel fetches at a time.
+func perChunk(t tensor.Type) int { return 16 / t.Size() }
+
+func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent) *tiled {
+	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, p.TF32)
+	return &tiled{shape, d.functions.get(f), rows, t}
+}
+
+// tiledRoutines lists the tiles that suit a problem. The libraries win on large, regular ones.
+func (d *Device) tiledRoutines(problem any, rivals bool) (routines []Routine) {
+	p, t, ok := tilingOf(problem)
+	var shapes []tile
+	switch small := p.M*p.N <= 1<<20; {
+	case !ok:
+	case p.N <= 32:
+		shapes = []tile{smallTile, narrowTile}
+	case small:
+		shapes = []tile{smallTile, squareTile}
+	case !rivals || p.N <= 64 || p.N%8 != 0:
+		shapes = []tile{squareTile, largeTile}
+	}
+	for _, shape := range shapes {
+		routines = append(routines, d.newTiled(p, t, shape, Fixed(p.M)))
+	}
+	return routines
+}
+
+func (t *tiled) Name() string          { return fmt.Sprintf("tiles of %d by %d", t.tile.rows, t.columns) }
+func (t *tiled) Prepare() (int, error) { return 0, t.function.load() }
+func (*tiled) Close() error            { return nil }
+
+func (t *tiled) Run(lane Lane, on Operands) error {
+	const stages, rowBytes = 4, 128
+	grid := Blocks(Ceil(t.rows.Capacity(), t.tile.rows)*Ceil(int(t.tiling.filters), t.columns), 32*t.warpsDown*t.warpsAcross)
+	grid.Shared = stages * rowBytes * (t.tile.rows + t.columns)
+	params, err := encode(on.Out, on.In, on.Weights, on.Bias, on.Residual, t.rows, t.tiling)
+	if err != nil {
+		return err
+	}
+	return t.function.launch(lane, grid, params)
+}
+
+// multiply is [Recorder.Library] for a product whose rows may be padded. The libraries choose
+// their sums' order by the number of rows, which would make the bits depend on the capacity.
+func (r *Recorder) multiply(p Product, rows Extent, on Operands) bool {
+	if rows.count == 0 {
+		return r.Library(p, on)
+	}
+	_, t, ok := tilingOf(p)
+	if ok {
+		routine := r.stream.device.newTiled(p, t, squareTile, rows)
+		r.task.functions = append(r.task.functions, routine.function)
+		r.queue(func(lane Lane) error { return routine.Run(lane, on) })
+	}
+	return ok
+}
