@@ -32,10 +32,11 @@ func Rows(t *tensor.Tensor) []Row { return tensor.Cast[Row](tensor.Data[float32]
 
 // Decode makes boxes from P proposals: codes float32 [10,P], scores float32 [P] and classes
 // int64 [P]. The rows of the codes are x and y in cells, z, three logarithms of sizes, the sine
-// and cosine of an angle, and a velocity. Proposals with a value that is not finite are dropped,
-// and equal scores keep their order.
+// and cosine of an angle, and a velocity. Equal scores keep their order. A code or score that is
+// not finite is an error: the network has overflowed, and dropping its boxes would hide that.
 type Decode struct {
-	// A centre is Origin + code·Cell. One that is farther than Limit along an axis is dropped.
+	// A centre is Origin + code·Cell. A box is dropped if that is farther than Limit along an
+	// axis, or if its size overflows.
 	Origin, Cell [2]float32
 	Limit        [3]float32
 	// MinScore is the lowest score that is kept.
@@ -70,13 +71,15 @@ func (d Decode) Reference(c *ops.Call) error {
 		for k := range code {
 			code[k] = codes[k*len(scores)+i]
 		}
-		if !(scores[i] >= d.MinScore && math.Hypot(float64(code[6]), float64(code[7])) >= float64(d.MinYawNorm[class])) {
+		if notFinite(scores[i]) || slices.ContainsFunc(code[:], notFinite) {
+			return fmt.Errorf("the network's proposal %d is not finite", i)
+		}
+		if scores[i] < d.MinScore || math.Hypot(float64(code[6]), float64(code[7])) < float64(d.MinYawNorm[class]) {
 			continue
 		}
-		box := d.box(code)
-		box.Score, box.Class = scores[i], float32(class)
-		if kept = append(kept, box); !d.accepts(kept[len(kept)-1:]) {
-			kept = kept[:len(kept)-1]
+		if box := d.box(code); d.accepts(&box) {
+			box.Score, box.Class = scores[i], float32(class)
+			kept = append(kept, box)
 		}
 	}
 	slices.SortStableFunc(kept, func(a, b Row) int { return cmp.Compare(b.Score, a.Score) })
@@ -98,12 +101,13 @@ func (d *Decode) box(code [10]float32) Row {
 	return box
 }
 
-// accepts reports whether the one box given is finite and within the limits.
-func (d *Decode) accepts(box []Row) bool {
-	for i, v := range tensor.Cast[float32](box) {
-		if v-v != 0 || i < len(d.Limit) && max(v, -v) > d.Limit[i] {
+func (d *Decode) accepts(box *Row) bool {
+	for axis, at := range box.Center {
+		if max(at, -at) > d.Limit[axis] || notFinite(box.Size[axis]) {
 			return false
 		}
 	}
 	return true
 }
+
+func notFinite(v float32) bool { return v-v != 0 }
