@@ -155,10 +155,18 @@ func (l *Layout) Check(size int) error {
 			return fmt.Errorf("field %d, a %v at byte %d, is not a number within a record of %d bytes", i, typ, f.Offset, l.PointStep)
 		}
 	}
-	if end := l.at(int(l.Count)-1) + int(l.PointStep); end > size {
+	if end := l.End(); end > size {
 		return fmt.Errorf("%d points need %d bytes, but there are %d", l.Count, end, size)
 	}
 	return nil
+}
+
+// End is the number of bytes up to the end of the last point.
+func (l *Layout) End() int {
+	if l.Count == 0 {
+		return 0
+	}
+	return l.at(int(l.Count)-1) + int(l.PointStep)
 }
 
 func (l *Layout) at(i int) int {
