@@ -19,6 +19,8 @@ import (
 
 // commands has one field, and one file, for each subcommand.
 type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Detect objects in a simulated street with a built-in model, and draw them."`
+	Detect  detectCommand  `cmd:"" help:"Find 3D boxes in point clouds and pictures."`
 	Run     runCommand     `cmd:"" help:"Run a model on tensor files."`
 	Verify  verifyCommand  `cmd:"" help:"Check models against their expected outputs."`
 	Bench   benchCommand   `cmd:"" help:"Time a model."`
