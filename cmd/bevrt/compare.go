@@ -84,7 +84,7 @@ func (c *compareCommand) compare(env *environment, g *graph.Graph, fast, referen
 		found.linef("%s orders tied scores differently, so the tensors after it are checked only through the outputs", w.reordered)
 	}
 	names := distinctNames(fast.Outputs())
-	v, err := outputs.checkRanked(names, run.got, run.want, func() (tensor.List, error) { return c.scores(env, g, inputs) })
+	v, err := trial{env, &c.engineFlags, outputs, g, inputs, names, run.want}.check(run.got)
 	if found.linef("%s", v.lines(outputs, "outputs")); v.faults != nil {
 		found.failure = errors.New("the outputs differ from the reference's")
 	}

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -22,17 +21,6 @@ const (
 	// narrowShare of the proposals must pair up under narrow arithmetic, where a few cross the cut.
 	narrowShare = 0.9
 )
-
-// rankings names the scores that g's TopK nodes return. Scores that come straight from an
-// input do not count: nothing has rounded them.
-func rankings(g *graph.Graph) (names []string) {
-	for _, n := range g.Nodes {
-		if n.OpType == "TopK" && n.Input(0) != nil && n.Input(0).Producer != nil && len(n.Outputs) > 0 && n.Outputs[0] != nil {
-			names = append(names, n.Outputs[0].Name)
-		}
-	}
-	return names
-}
 
 // checkPaired is checkAll once the proposals are paired. It returns false if no output
 // has a proposal for each of scores, or none has moved.
@@ -147,34 +135,3 @@ func pick(t *tensor.Tensor, axis int, indices []int) *tensor.Tensor {
 	return picked
 }
 
-// checkRanked is checkAll with the second chance. It asks for the scores only if it needs them.
-func (j judge) checkRanked(names []string, got, want map[string]*tensor.Tensor, scores func() (tensor.List, error)) (verdict, error) {
-	v := j.checkAll(names, got, want)
-	if v.faults == nil {
-		return v, nil
-	}
-	list, err := scores()
-	for _, ranking := range list {
-		if paired, ok := j.checkPaired(names, got, want, ranking); ok {
-			if v = paired; v.faults == nil {
-				break
-			}
-		}
-	}
-	return v, err
-}
-
-// lines reports the verdict on something, with one more line for each fault.
-func (v verdict) lines(j judge, subject string) string {
-	status, details := "FAIL", ""
-	if v.faults == nil {
-		status, details = "ok  ", fmt.Sprintf("  %s %.2g", j.metric(), v.worst)
-	}
-	if v.note != "" {
-		details += "  (" + v.note + ")"
-	}
-	for _, fault := range v.faults {
-		details += "\n      " + fault
-	}
-	return status + "  " + plain(subject) + details
-}

@@ -138,3 +138,18 @@ func (j judge) checkAll(names []string, got, want map[string]*tensor.Tensor) (v 
 	}
 	return v
 }
+
+// lines reports the verdict on something, with one more line for each fault.
+func (v verdict) lines(j judge, subject string) string {
+	status, details := "FAIL", ""
+	if v.faults == nil {
+		status, details = "ok  ", fmt.Sprintf("  %s %.2g", j.metric(), v.worst)
+	}
+	if v.note != "" {
+		details += "  (" + v.note + ")"
+	}
+	for _, fault := range v.faults {
+		details += "\n      " + fault
+	}
+	return status + "  " + plain(subject) + details
+}

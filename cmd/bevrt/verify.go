@@ -90,30 +90,7 @@ func (c *verifyCommand) verifySet(env *environment, g *graph.Graph, engine *bevr
 	if err != nil {
 		return verdict{}, fmt.Errorf("%s: %w", folder, err)
 	}
-	return c.judge(c.Precision).checkRanked(names, got, want, func() (tensor.List, error) {
-		return c.scores(env, g, inputs)
-	})
-}
-
-// scores computes the rankings of g.
-func (f *engineFlags) scores(env *environment, g *graph.Graph, inputs bevrt.Inputs) (list tensor.List, err error) {
-	names := rankings(g)
-	if names == nil {
-		return nil, nil
-	}
-	defer env.closeSince(len(env.closers))
-	engine, err := f.compile(env, g, bevrt.WithOutputs(names...))
-	if err != nil {
-		return nil, err
-	}
-	outputs, err := engine.Run(env.ctx, inputs)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		list = append(list, outputs[name])
-	}
-	return list, nil
+	return trial{env, &c.engineFlags, c.judge(c.Precision), g, inputs, names, want}.check(got)
 }
 
 // readExpected returns the outputs' names, each once, and their expected values.
