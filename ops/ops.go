@@ -104,6 +104,15 @@ type KeepsHalves interface {
 	KeepsHalves()
 }
 
+// Nesting is an [Op] whose attributes hold subgraphs, which it runs with [Call.RunGraph].
+type Nesting interface {
+	Op
+	// Specialize returns the operator as it applies to a node whose inputs are inferred. It
+	// may set the types and shapes of a subgraph's own inputs, with graph.Unknown for extents
+	// that vary. results then infers the subgraph's outputs, or returns nil if it cannot.
+	Specialize(n *graph.Node, results func(*graph.Graph) []*graph.Value) Op
+}
+
 // Patch is how a [Composite] or a [Rule] replaces a node: it adds nodes, then says which
 // values stand for the old node's outputs. Until then the graph is unchanged.
 type Patch interface {
@@ -115,6 +124,8 @@ type Patch interface {
 	Add(op any, inputs ...*graph.Value) *graph.Value
 	// AddN is Add for a given number of outputs.
 	AddN(op any, outputs int, inputs ...*graph.Value) []*graph.Value
+	// Inline adds the nodes of one of the node's subgraphs, and returns its outputs.
+	Inline(g *graph.Graph, inputs ...*graph.Value) []*graph.Value
 	// Const returns a constant value.
 	Const(t *tensor.Tensor) *graph.Value
 	// Uses counts a value's readers, the graph's outputs included.

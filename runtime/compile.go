@@ -69,31 +69,12 @@ func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 	}
 	for _, n := range g.Nodes {
 		for _, sub := range n.Subgraphs() {
-			if p.subgraphs[sub], err = c.compileAll(bindCaptures(sub, n), nil); err != nil {
+			if p.subgraphs[sub], err = c.compileAll(optimize.Subgraph(sub, n), nil); err != nil {
 				return nil, fmt.Errorf("%v: %w", n, err)
 			}
 		}
 	}
 	return p, nil
-}
-
-// bindCaptures returns a copy of a subgraph that knows what the outer graph knows of
-// the values that it captures. Its own inputs may change shape from trip to trip.
-func bindCaptures(sub *graph.Graph, n *graph.Node) *graph.Graph {
-	sub = sub.Clone()
-	own := len(sub.Inputs) - n.Captured
-	for i, v := range sub.Inputs {
-		if i >= own {
-			outer := n.Inputs[len(n.Inputs)-len(sub.Inputs)+i]
-			v.Type, v.Shape, v.Ranked, v.Const = outer.Type, outer.Shape, outer.Ranked, outer.Const
-			continue
-		}
-		v.Const, v.Shape = nil, slices.Clone(v.Shape)
-		for axis := range v.Shape {
-			v.Shape[axis] = (&graph.Symbol{Name: "?"}).Dim()
-		}
-	}
-	return sub
 }
 
 func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Precision, to *offload) (*program, error) {

@@ -22,6 +22,7 @@ type editor struct {
 	narrowed map[*graph.Value]*graph.Value
 	folder   folder
 	depth    int
+	probed   int // nodes of subgraphs inferred so far
 }
 
 func newEditor(g *graph.Graph, evaluate func(*graph.Node) (tensor.List, error)) *editor {
@@ -58,6 +59,9 @@ func (e *editor) current(v *graph.Value) *graph.Value {
 
 // settle brings a node that has not been inferred yet to its final form.
 func (e *editor) settle(n *graph.Node) error {
+	if nesting, ok := n.Op.(ops.Nesting); ok {
+		n.Op = nesting.Specialize(n, func(sub *graph.Graph) []*graph.Value { return e.results(Subgraph(sub, n)) })
+	}
 	op, isOp := n.Op.(ops.Op)
 	composite, isComposite := n.Op.(ops.Composite)
 	if _, keeps := n.Op.(ops.KeepsHalves); isOp && !keeps && slices.ContainsFunc(n.Inputs, isHalf) {
