@@ -10,6 +10,8 @@ func convOps() []ops.Def {
 	return []ops.Def{
 		define("Conv", Conv{Group: 1}),
 		define("ConvTranspose", ConvTranspose{Group: 1}),
+		define("DeformConv", DeformConv{Group: 1, OffsetGroup: 1}).Since(19),
+		define("Col2Im", col2Im{}).Since(18),
 	}
 }
 
@@ -30,17 +32,23 @@ func (op Conv) Geometry(x, w tensor.Shape) Geometry {
 // Infer checks the channels and slides the window.
 func (op Conv) Infer(c *ops.Check) error {
 	c.Arity(2, 3)
+	op.infer(c, 2)
+	return c.Err()
+}
+
+// infer declares the output and returns its shape, given the bias's place among the inputs.
+func (op Conv) infer(c *ops.Check, bias int) graph.Shape {
 	x, w, ok := op.checkFilters(c, op.Group)
 	if !ok {
-		return c.Err()
+		return nil
 	}
 	c.Same(x.Dim(1), w.Dim(1).Mul(graph.Fixed(op.Group)), "the channels of the input and of the weights")
-	shape := append(c.NewShape(0), x.Dim(0), checkBias(c, 2, w.Dim(0)))
+	shape := append(c.NewShape(0), x.Dim(0), checkBias(c, bias, w.Dim(0)))
 	for axis := range x.Rank() - 2 {
 		shape = append(shape, op.extent(c, axis, x.Dim(axis+2), w.Dim(axis+2), false))
 	}
 	c.Output(0, x.Type, shape...)
-	return c.Err()
+	return shape
 }
 
 // checkFilters checks the input and the weights of any convolution.

@@ -40,14 +40,23 @@ func rankedOperands(p ops.Patch, least, most int) (builder, []*graph.Value, erro
 
 func known(v *graph.Value) bool { return v != nil && v.Ranked && v.Type != tensor.Undefined }
 
-// inferred applies an operator's shape rule to its node, and returns output 0. It returns
-// nil if that is not known or the rule fails: the node then stays, and reports the failure.
-func inferred(op ops.Op, p ops.Patch) *graph.Value {
-	out := new(graph.Value)
-	if len(p.Node().Outputs) != 1 || ops.Infer(op, p.Node().Inputs, []*graph.Value{out}) != nil || !known(out) {
-		return nil
+// checkRank requires an input to have a rank from least to most.
+func checkRank(in []*graph.Value, i, least, most int) error {
+	switch rank := in[i].Rank(); {
+	case rank < least:
+		return fmt.Errorf("input %d is %v, want a rank of at least %d", i, in[i].Shape, least)
+	case rank > most:
+		return fmt.Errorf("input %d is %v, want a rank of at most %d", i, in[i].Shape, most)
 	}
-	return out
+	return nil
+}
+
+// checkAxis is [Axis] with its range checked.
+func checkAxis(axis, rank int) (int, error) {
+	if axis < -rank || axis >= rank {
+		return 0, fmt.Errorf("axis %d is out of range for rank %d", axis, rank)
+	}
+	return Axis(axis, rank), nil
 }
 
 // become replaces the node by another operator with the same number of outputs.
@@ -74,12 +83,21 @@ func (b builder) ints(values ...int) *graph.Value {
 	return b.Const(tensor.Vector(slices.Clone(tensor.Cast[int64](values))...))
 }
 
-// number returns a scalar of another value's type.
+// number returns a scalar to combine with another value. Beside a half it is a float32,
+// so that it is not rounded; the result's type is then that of the first operand.
 func (b builder) number(value float64, like *graph.Value) *graph.Value {
 	if like.Type == tensor.Undefined {
 		return b.Add(castLike{}, b.Const(tensor.Scalar(value)), like)
 	}
-	return b.Const(tensor.Scalar(value).To(like.Type))
+	return b.Const(tensor.Scalar(value).To(arithmeticType(like)))
+}
+
+// arithmeticType is the type in which a value takes part in arithmetic.
+func arithmeticType(v *graph.Value) tensor.Type {
+	if tensor.Halves.Has(v.Type) {
+		return tensor.Float32
+	}
+	return v.Type
 }
 
 func (b builder) unary(fn UnaryFn, x *graph.Value) *graph.Value { return b.Add(Unary{Fn: fn}, x) }
@@ -117,7 +135,54 @@ func (b builder) reshape(x *graph.Value, shape ...int) *graph.Value {
 }
 
 func (b builder) reshapeLike(x, like *graph.Value) *graph.Value {
-	return b.Add(Reshape{AllowZero: true}, x, b.Add(Shape{}, like))
+	return b.reshapeTo(x, b.Add(Shape{}, like))
+}
+
+// reshapeTo joins the parts of a shape that may only be known at run time.
+func (b builder) reshapeTo(x *graph.Value, parts ...*graph.Value) *graph.Value {
+	return b.Add(Reshape{AllowZero: true}, x, b.concat(0, parts...))
+}
+
+// extents lists those of x's axes from first up to, but without, end.
+func (b builder) extents(x *graph.Value, first, end int) *graph.Value {
+	return b.Add(Shape{first, &end}, x)
+}
+
+// merge makes one axis of those from first up to, but without, end.
+func (b builder) merge(x *graph.Value, first, end int) *graph.Value {
+	if end-first == 1 {
+		return x
+	}
+	return b.reshapeTo(x, b.extents(x, 0, first), b.ints(-1), b.extents(x, end, tensor.MaxRank))
+}
+
+// pick is Gather with one index, which drops the axis.
+func (b builder) pick(x *graph.Value, axis, index int) *graph.Value {
+	return b.Add(Gather{axis}, x, b.Const(tensor.Scalar(int64(index))))
+}
+
+// upTo counts from 0 to a scalar.
+func (b builder) upTo(limit *graph.Value) *graph.Value {
+	return b.Add(Range{}, b.number(0, limit), limit, b.number(1, limit))
+}
+
+// coordinates counts along one axis of x.
+func (b builder) coordinates(x *graph.Value, axis int) *graph.Value {
+	return b.upTo(b.pick(b.Add(Shape{}, x), 0, axis))
+}
+
+// diagonals is the matrix of column minus row over two axes of x.
+func (b builder) diagonals(x *graph.Value, rows, columns int) *graph.Value {
+	return b.binary(Sub, b.coordinates(x, columns), b.unsqueeze(b.coordinates(x, rows), 1))
+}
+
+// keep replaces x by a number wherever the condition is false.
+func (b builder) keep(condition, x *graph.Value, otherwise float64) *graph.Value {
+	return b.Add(Where{}, condition, x, b.number(otherwise, x))
+}
+
+func (b builder) concat(axis int, parts ...*graph.Value) *graph.Value {
+	return b.Add(Concat{axis}, parts...)
 }
 
 func (b builder) transpose(x *graph.Value, perm ...int) *graph.Value {

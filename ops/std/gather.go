@@ -54,7 +54,7 @@ func (g Gather) Expand(p ops.Patch) error {
 	}
 	x := in[0]
 	rows, ok := constantInts(in[1])
-	if !ok || len(rows) == 0 || inferred(g, p) == nil || !x.Dim(g.Axis).Static() {
+	if !ok || len(rows) == 0 || !x.Dim(g.Axis).Static() {
 		return nil
 	}
 	axis := Axis(g.Axis, x.Rank())

@@ -2,7 +2,9 @@ package std
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/bevrt/bevrt/graph"
@@ -14,6 +16,7 @@ func gridOps() []ops.Def {
 	return []ops.Def{
 		composite("GridSample", gridSampleNode{}).Since(16),
 		define("GridSample", GridSample{Mode: "linear", PaddingMode: "zeros"}).Since(20),
+		composite("AffineGrid", affineGrid{}).Since(20),
 	}
 }
 
@@ -67,7 +70,7 @@ func (op GridSample) Reference(c *ops.Call) error {
 			tensor.Load(grid[:n*len(spatial)], c.In(1), (image*outSize+start)*len(spatial))
 			ends[0] = 0
 			for i := range n {
-				ends[i+1] = ends[i] + op.taps(taps[ends[i]:], grid[i*len(spatial):], spatial)
+				ends[i+1] = ends[i] + op.taps(taps[ends[i]:], op.pixels(grid[i*len(spatial):][:len(spatial)], spatial), spatial)
 			}
 			for channel := range channels {
 				for i := range n {
@@ -80,13 +83,26 @@ func (op GridSample) Reference(c *ops.Call) error {
 	return nil
 }
 
-// taps writes the products of each axis's taps, and returns their number.
+// pixels rewrites a point of the grid in pixels and with the first axis first.
+func (op GridSample) pixels(point []float64, spatial tensor.Shape) []float64 {
+	slices.Reverse(point)
+	for axis, extent := range spatial {
+		if op.AlignCorners {
+			point[axis] = (point[axis] + 1) / 2 * float64(extent-1)
+		} else {
+			point[axis] = ((point[axis]+1)*float64(extent) - 1) / 2
+		}
+	}
+	return point
+}
+
+// taps writes the products of each axis's taps for a point in pixels, and returns their number.
 func (op GridSample) taps(taps []tap, point []float64, spatial tensor.Shape) int {
 	taps[0] = tap{0, 1}
 	n := 1
 	for axis, extent := range spatial {
 		var buffer [4]tap
-		along := op.axisTaps(buffer[:0], point[len(spatial)-1-axis], extent)
+		along := op.axisTaps(buffer[:0], point[axis], extent)
 		for k := len(along) - 1; k >= 0; k-- {
 			for i, t := range taps[:n] {
 				taps[k*n+i] = tap{t.position*extent + along[k].position, t.weight * along[k].weight}
@@ -97,11 +113,7 @@ func (op GridSample) taps(taps []tap, point []float64, spatial tensor.Shape) int
 	return n
 }
 
-func (op GridSample) axisTaps(taps []tap, coordinate float64, extent int) []tap {
-	x := ((coordinate+1)*float64(extent) - 1) / 2
-	if op.AlignCorners {
-		x = (coordinate + 1) / 2 * float64(extent-1)
-	}
+func (op GridSample) axisTaps(taps []tap, x float64, extent int) []tap {
 	first, width := math.Floor(x), 2
 	switch op.Mode {
 	case "nearest":
@@ -156,4 +168,36 @@ type gridSampleNode struct {
 func (n gridSampleNode) Expand(p ops.Patch) error {
 	mode := strings.TrimPrefix(cmp.Or(n.Mode, "linear"), "bi")
 	return become(p, GridSample{Mode: mode, PaddingMode: cmp.Or(n.PaddingMode, "zeros"), AlignCorners: n.AlignCorners}, p.Node().Inputs...)
+}
+
+// affineGrid makes the grid on which GridSample applies the matrices [N,axes,axes+1] to an image of a given shape.
+type affineGrid struct {
+	AlignCorners bool `attr:"align_corners"`
+}
+
+func (a affineGrid) Expand(p ops.Patch) error {
+	b, in, err := rankedOperands(p, 2, 2)
+	if err != nil {
+		return err
+	}
+	theta, size := in[0], in[1]
+	length, _ := size.Dim(0).Int()
+	spatial := length - 2
+	if spatial != 2 && spatial != 3 || theta.Rank() != 3 || theta.Dim(2).Static() && !theta.Dim(2).Is(spatial+1) {
+		return fmt.Errorf("its inputs are %v and %v, want [N,2,3] and [4], or [N,3,4] and [5]", theta.Shape, size.Shape)
+	}
+	theta = b.unsqueeze(theta, count(1, spatial+1)...)
+	grid := b.pick(theta, -1, spatial)
+	for axis := range spatial {
+		extent := b.cast(b.pick(size, 0, axis+2), arithmeticType(theta))
+		one := b.number(1, extent)
+		last := b.binary(Sub, extent, one)
+		centred := b.binary(Sub, b.scaled(b.upTo(extent), 2), last)
+		if a.AlignCorners {
+			extent = b.binary(Max, last, one)
+		}
+		coordinate := b.along(b.binary(Div, centred, extent), axis, spatial+1)
+		grid = b.plus(grid, b.binary(Mul, b.pick(theta, -1, spatial-1-axis), coordinate))
+	}
+	return b.result(grid)
 }

@@ -25,12 +25,19 @@ type Concat struct {
 
 // Infer adds up the extents along the axis; the others must agree.
 func (op Concat) Infer(c *ops.Check) error {
-	first := c.Input(0, tensor.Any, "")
+	lead := 0
+	for lead < c.NumInputs()-1 && emptyVector(c.In(lead)) {
+		lead++
+	}
+	first := c.Input(lead, tensor.Any, "")
 	axis, shape := c.Axis(op.Axis, first.Rank()), c.CloneShape(first.Shape)
-	for i := 1; i < c.NumInputs() && c.Err() == nil; i++ {
+	for i := lead + 1; i < c.NumInputs() && c.Err() == nil; i++ {
 		x := typed(c, i, first, "")
+		if emptyVector(x) {
+			continue
+		}
 		if x.Rank() != first.Rank() {
-			return c.Failf("input %d is %v, want rank %d like input 0", i, x.Shape, first.Rank())
+			return c.Failf("input %d is %v, want rank %d like input %d", i, x.Shape, first.Rank(), lead)
 		}
 		for other, d := range x.Shape {
 			if other == axis {
@@ -49,24 +56,26 @@ func (op Concat) Reference(c *ops.Call) error {
 	out := c.Out(0)
 	axis, start := Axis(op.Axis, out.Rank()), 0
 	for _, x := range c.Inputs() {
-		part := view(out, out.Window().Slice(axis, start, x.Dim(axis), 1))
-		tensor.Copy(&part, x)
-		start += x.Dim(axis)
+		if x.Size() > 0 {
+			part := view(out, out.Window().Slice(axis, start, x.Dim(axis), 1))
+			tensor.Copy(&part, x)
+			start += x.Dim(axis)
+		}
 	}
 	return nil
 }
 
-// Expand drops inputs that add nothing, among them PyTorch's empty vector beside
-// tensors of any rank, and then the node if one input is left.
+// emptyVector reports the one tensor that PyTorch lets join others of any rank.
+func emptyVector(v *graph.Value) bool { return v.Rank() == 1 && v.Dim(0).Is(0) }
+
+// Expand drops inputs that add nothing, and then the node if one input is left.
 func (op Concat) Expand(p ops.Patch) error {
 	in := p.Node().Inputs
-	kept := slices.DeleteFunc(slices.Clone(in), func(v *graph.Value) bool {
-		return known(v) && (v.Dim(op.Axis).Is(0) || v.Rank() == 1 && v.Dim(0).Is(0))
-	})
+	kept := slices.DeleteFunc(slices.Clone(in), func(v *graph.Value) bool { return v.Dim(op.Axis).Is(0) || emptyVector(v) })
 	switch {
-	case len(kept) == 1 && known(kept[0]) && op.Axis >= -kept[0].Rank() && op.Axis < kept[0].Rank():
+	case len(kept) == 1:
 		return builder{p}.result(kept[0])
-	case len(kept) > 0 && len(kept) < len(in):
+	case len(kept) > 1 && len(kept) < len(in):
 		return become(p, op, kept...)
 	}
 	return nil
@@ -112,11 +121,8 @@ func (Tile) Reference(c *ops.Call) error {
 }
 
 // Expand makes a view if only axes of extent 1 are repeated.
-func (op Tile) Expand(p ops.Patch) error {
-	b, in, err := operands(p, 2, 2)
-	if err != nil || inferred(op, p) == nil {
-		return err
-	}
+func (Tile) Expand(p ops.Patch) error {
+	in := p.Node().Inputs
 	repeats := graph.Shape(in[1].Dims)
 	if ints, ok := constantInts(in[1]); ok {
 		repeats = graph.ShapeOf(ints...)
@@ -126,7 +132,7 @@ func (op Tile) Expand(p ops.Patch) error {
 			return nil
 		}
 	}
-	return b.result(b.Add(Expand{}, in...))
+	return become(p, Expand{}, in...)
 }
 
 type identity struct{}
@@ -160,7 +166,7 @@ func (d dropout) Expand(p ops.Patch) error {
 	}
 	kept := b.Const(tensor.Scalar(true))
 	if d.Opset < 10 {
-		kept = b.number(1, in[0])
+		kept = b.Add(castLike{}, kept, in[0])
 	}
 	return b.result(in[0], b.Add(Expand{}, kept, b.Add(Shape{}, in[0])))
 }

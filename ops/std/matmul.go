@@ -2,6 +2,7 @@ package std
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
@@ -12,6 +13,8 @@ func matrixOps() []ops.Def {
 	return []ops.Def{
 		define("MatMul", MatMul{}),
 		composite("Gemm", gemm{Alpha: 1, Beta: 1}).Ignoring("broadcast"),
+		composite("Einsum", einsum{}).Since(12),
+		define("Det", determinant{}).Since(11),
 	}
 }
 
@@ -129,4 +132,42 @@ func (g gemm) Expand(p ops.Patch) error {
 		bias = b.scaled(in[2], float64(g.Beta))
 	}
 	return b.result(b.plus(y, bias))
+}
+
+type determinant struct{}
+
+func (determinant) String() string { return "Det" }
+
+func (determinant) Infer(c *ops.Check) error {
+	c.Arity(1, 1)
+	x := c.Input(0, tensor.Floats, "[...,M,M]")
+	c.Output(0, x.Type, x.Shape[:max(x.Rank()-2, 0)]...)
+	return c.Err()
+}
+
+// Reference eliminates with partial pivoting.
+func (determinant) Reference(c *ops.Call) error {
+	n := c.In(0).Dim(-1)
+	matrix := ops.Scratch[float64](c, n*n)
+	for i := range c.Out(0).Size() {
+		tensor.Load(matrix, c.In(0), i*n*n)
+		product := 1.0
+		for k := 0; k < n && product != 0; k++ {
+			pivot := matrix[k*n:][k:n]
+			for r := k + 1; r < n; r++ {
+				row := matrix[r*n:][k:n]
+				if math.Abs(row[0]) > math.Abs(pivot[0]) {
+					for j := range row {
+						pivot[j], row[j] = row[j], -pivot[j] // the sign makes up for the exchange
+					}
+				}
+				if row[0] != 0 {
+					addScaled(row, pivot, -row[0]/pivot[0])
+				}
+			}
+			product *= pivot[0]
+		}
+		store(c.Out(0), i, product)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package std
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
@@ -53,6 +54,19 @@ func typed(c *ops.Check, i int, like *graph.Value, pattern string) *graph.Value 
 	return c.Input(i, like.Type, pattern)
 }
 
+// shaped requires input i, if present, to be of input 0's type and of the wanted shape.
+func shaped(c *ops.Check, i int, what string, want graph.Shape) {
+	if !c.Has(i) {
+		return
+	}
+	v := typed(c, i, c.In(0), "")
+	if !slices.EqualFunc(v.Shape, want, mayEqual) {
+		_ = c.Failf("the %s have shape %s, want %s", what, v.Shape.String(), want.String())
+	}
+}
+
+func mayEqual(a, b graph.Dim) bool { return a == b || !a.Static() || !b.Static() }
+
 // single requires input i, if present, to hold one element.
 func single(c *ops.Check, i int, types tensor.TypeSet) {
 	if !c.Has(i) {
@@ -72,7 +86,7 @@ func broadcastsTo(c *ops.Check, i int, x *graph.Value) {
 	fits := v.Rank() <= x.Rank()
 	for back := 1; back <= v.Rank(); back++ {
 		d, e := v.Dim(-back), x.Dim(-back)
-		fits = fits && (d.Is(1) || d == e || !d.Static() || !e.Static())
+		fits = fits && (d.Is(1) || mayEqual(d, e))
 	}
 	if !fits {
 		_ = c.Failf("input %d is %v, which does not broadcast to %v", i, v.Shape, x.Shape)

@@ -1,7 +1,6 @@
 package std
 
 import (
-	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -42,20 +41,9 @@ type ScatterElements struct {
 func (s ScatterElements) Infer(c *ops.Check) error {
 	c.Arity(3, 3)
 	x, indices := checkElementIndices(c, s.Axis)
-	checkUpdates(c, indices.Shape)
+	shaped(c, 2, "updates", indices.Shape)
 	c.Like(0, x)
 	return c.Err()
-}
-
-func checkUpdates(c *ops.Check, want graph.Shape) {
-	updates := typed(c, 2, c.In(0), "")
-	fits := updates.Rank() == len(want)
-	for axis, d := range want {
-		fits = fits && (d == updates.Dim(axis) || !d.Static() || !updates.Dim(axis).Static())
-	}
-	if !fits {
-		_ = c.Failf("the updates have shape %v, want %v", updates.Shape, want)
-	}
 }
 
 // Reference applies the updates one by one.
@@ -76,7 +64,7 @@ type ScatterND struct {
 func (ScatterND) Infer(c *ops.Check) error {
 	c.Arity(3, 3)
 	if shape, ok := tupleShape(c, 0); ok {
-		checkUpdates(c, shape)
+		shaped(c, 2, "updates", shape)
 	}
 	c.Like(0, c.In(0))
 	return c.Err()

@@ -2,6 +2,7 @@ package std
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/bevrt/bevrt/graph"
@@ -14,6 +15,8 @@ func searchOps() []ops.Def {
 		composite("TopK", topKNode{Axis: -1}),
 		define("TopK", TopK{Axis: -1, Largest: true}).Since(10).Ignoring("sorted"),
 		define("NonZero", NonZero{}).Since(9),
+		define("Unique", unique{Sorted: true}).Since(11),
+		composite("Compress", compress{}).Since(9),
 	}
 }
 
@@ -152,4 +155,95 @@ func nonZero(c *ops.Call, t *tensor.Tensor) []int {
 		}
 	}
 	return found
+}
+
+type compress struct {
+	Axis *int `attr:"axis"`
+}
+
+func (k compress) Expand(p ops.Patch) error {
+	b, in, err := operands(p, 2, 2)
+	if err != nil {
+		return err
+	}
+	kept := b.Add(Squeeze{Axes: []int{0}}, b.Add(NonZero{}, in[1]))
+	if k.Axis == nil {
+		return become(p, Gather{}, b.reshape(in[0], -1), kept)
+	}
+	return become(p, Gather{*k.Axis}, in[0], kept)
+}
+
+// unique gives the distinct slices along an axis, or the distinct elements; where each
+// first occurs; which of them each slice is; and how often each occurs.
+type unique struct {
+	Axis   *int `attr:"axis"`
+	Sorted bool `attr:"sorted"`
+}
+
+func (unique) String() string { return "Unique" }
+
+func (u unique) Infer(c *ops.Check) error {
+	c.Arity(1, 1)
+	x := c.Input(0, tensor.Any, "")
+	axis, shape := 0, append(c.NewShape(0), x.Shape.Size())
+	if u.Axis != nil {
+		axis, shape = c.Axis(*u.Axis, x.Rank()), c.CloneShape(x.Shape)
+	}
+	all := shape[axis]
+	shape[axis] = c.AtMost(all)
+	c.Output(0, x.Type, shape...)
+	c.Output(1, tensor.Int64, shape[axis])
+	c.Output(2, tensor.Int64, all)
+	c.Output(3, tensor.Int64, shape[axis])
+	return c.Err()
+}
+
+func (u unique) Reference(c *ops.Call) error {
+	return byClass(u, c, c.In(0).Type(), distinct[float64], distinct[int64], distinct[uint64])
+}
+
+func distinct[W tensor.Wide](u unique, c *ops.Call) error {
+	var buffer [tensor.MaxRank]int
+	x, axis, shape := c.In(0), 0, append(buffer[:0], c.In(0).Size())
+	if u.Axis != nil {
+		axis, shape = Axis(*u.Axis, x.Rank()), append(buffer[:0], x.Shape()...)
+	}
+	outer, extent, inner := around(shape, axis)
+	values := widened[W](c, x)
+	compare := func(a, b int) (order int) {
+		for o := 0; o < outer && order == 0; o++ {
+			order = slices.CompareFunc(values[(o*extent+a)*inner:][:inner], values[(o*extent+b)*inner:][:inner], ascending)
+		}
+		return order
+	}
+	order, leaders, firsts := ops.Scratch[int](c, extent), ops.Scratch[int](c, extent), ops.Scratch[int](c, extent)[:0]
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(compare(a, b), a-b) })
+	for n, i := range order {
+		if n == 0 || compare(order[n-1], i) != 0 {
+			firsts = append(firsts, i)
+		}
+		leaders[i] = firsts[len(firsts)-1]
+	}
+	if !u.Sorted {
+		slices.Sort(firsts)
+	}
+	places, counts := order, zeros[int64](c, len(firsts))
+	for place, first := range firsts {
+		places[first] = place
+	}
+	for i, leader := range leaders {
+		leaders[i] = places[leader]
+		counts[leaders[i]]++
+	}
+	for o, size := 0, inner*x.Type().Size(); o < outer && c.Out(0) != nil; o++ {
+		takeRows(c.Out(0).Bytes()[o*len(firsts)*size:], x.Bytes()[o*extent*size:], firsts, size)
+	}
+	store(c.Out(1), 0, tensor.Cast[int64](firsts)...)
+	store(c.Out(2), 0, tensor.Cast[int64](leaders)...)
+	store(c.Out(3), 0, counts...)
+	shape[axis] = len(firsts)
+	return errors.Join(c.Shrink(0, shape...), c.Shrink(1, len(firsts)), c.Shrink(3, len(firsts)))
 }

@@ -19,7 +19,8 @@ func Ops() []ops.Def {
 	return slices.Concat(
 		unaryOps(), binaryOps(), selectOps(), matrixOps(), convOps(), poolOps(), reduceOps(),
 		normOps(), resizeOps(), reshapeOps(), viewOps(), gatherOps(), scatterOps(), joinOps(), padOps(),
-		generateOps(), searchOps(), gridOps(), quantizeOps(),
+		generateOps(), searchOps(), gridOps(), quantizeOps(), integerOps(), rearrangeOps(), standardizeOps(),
+		regionOps(), attentionOps(), recurrentOps(), controlOps(),
 	)
 }
 
