@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/accel"
@@ -24,24 +22,8 @@ type engineFlags struct {
 
 type deviceName string
 
-// gpuIndex is negative for the CPU.
-func (name deviceName) gpuIndex() (int, error) {
-	switch name {
-	case "cpu":
-		return -1, nil
-	case "cuda":
-		return 0, nil
-	}
-	digits, isCUDA := strings.CutPrefix(string(name), "cuda:")
-	index, err := strconv.ParseUint(digits, 10, 16)
-	if !isCUDA || err != nil {
-		return 0, fmt.Errorf("%q is not cpu, cuda or cuda:N", name)
-	}
-	return int(index), nil
-}
-
 func (name deviceName) Validate() error {
-	_, err := name.gpuIndex()
+	_, err := accel.GPUIndex(string(name))
 	return err
 }
 
@@ -57,7 +39,7 @@ func (n threadCount) Validate() error {
 // options turns the flags into the library's options. A GPU stays open until the subcommand ends.
 func (f *engineFlags) options(env *environment) ([]bevrt.Option, error) {
 	options := []bevrt.Option{bevrt.WithThreads(int(f.Threads)), bevrt.WithPrecision(f.Precision)}
-	index, err := f.Device.gpuIndex()
+	index, err := accel.GPUIndex(string(f.Device))
 	if index < 0 || err != nil {
 		return options, err
 	}
