@@ -85,8 +85,8 @@ func TestConvTransposeMatchesReference(t *testing.T) {
 	})
 }
 
-// winogradTolerance is half of what the models' feature maps are held to.
-var winogradTolerance = tensor.Tolerance{Abs: 1e-4, Rel: 5e-4}
+// winogradTolerance is a quarter of what the models' feature maps are held to.
+var winogradTolerance = tensor.Tolerance{Abs: 5e-5, Rel: 2.5e-4}
 
 func TestWinogradMatchesReference(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {

@@ -160,7 +160,9 @@ func (j *winogradJob) multiply(w *Worker, index int, b *winogradBlock) {
 	if next := index + j.threads; next < j.split.tasks() {
 		inputs = j.stretches(inputs, &j.in, next, j.form.Tile*stride, 2-stride)
 	}
-	g := Gemm{N: b.columns}
+	// The output transform magnifies the rounding of these sums. Blocked, they leave about the error
+	// of a direct convolution.
+	g := Gemm{N: b.columns, Blocked: true}
 	for p, weights := range j.weights {
 		switch {
 		case p < len(inputs):

@@ -8,7 +8,8 @@ import "github.com/bevrt/bevrt/internal/simd"
 //
 // for i < M, n < N, k < K and t < Taps (0 means 1). A, C and the optional Residual are [Rows], and
 // B is [Panels]. The start is C[i][n] if Accumulate is set, else Bias[n], else zero. If Clamp is
-// set, results are limited to [Lo, Hi], and NaN passes. Two optional slices are brought into
+// set, results are limited to [Lo, Hi], and NaN passes. Blocked trades a few percent of speed for
+// half the rounding error on a long K. Two optional slices are brought into
 // cache meanwhile: Next, which starts with the following product's B, and Fetch, which is anything.
 //
 // Any sizes work; 100 to 200 rows a call, in multiples of [RowMultiple], are fastest. A row's result

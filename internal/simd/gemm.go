@@ -68,8 +68,11 @@ type Gemm struct {
 	Accumulate bool
 	Bias       []float32 // optional
 	Residual   Rows      // optional
-	Clamp      bool      // limit results to [Lo, Hi]; NaN passes
-	Lo, Hi     float32
+	// Blocked sums the terms in short blocks, and then the blocks. That costs a few percent, and
+	// about halves the rounding error of a long sum.
+	Blocked bool
+	Clamp   bool // limit results to [Lo, Hi]; NaN passes
+	Lo, Hi  float32
 	// Memory to bring into cache meanwhile, both optional: Next starts with the B of the caller's
 	// next product, and Fetch is anything else that it needs soon.
 	Next, Fetch []float32
@@ -180,6 +183,9 @@ func (g *Gemm) prepare(isa ISA, p *gemmArgs, widthOfA int) bool {
 	}
 	p.rows, p.taps, p.tapStep = g.M, max(g.Taps, 1), g.TapStep
 	p.bStride, p.zeros, p.lo, p.hi = g.B.Stride*floatSize, &zeros[0], g.Lo, g.Hi
+	if p.blockMask = -1; g.Blocked && g.K > blockDepth {
+		p.blockMask = blockDepth*floatSize - 1
+	}
 	if g.Accumulate {
 		p.accumulate = 1
 	}
@@ -204,6 +210,9 @@ func (g *Gemm) selectPanel(p *gemmArgs, n, b, rows int) {
 	}
 }
 
+// blockDepth is the terms in a block of a [Gemm.Blocked] sum.
+const blockDepth = 32
+
 const floatSize, cacheLine = 4, 64
 
 // zeros stands in for absent rows. Nothing writes to it.
@@ -214,6 +223,7 @@ type gemmArgs struct {
 	a, c, residual          rowTable
 	b, bias, zeros          *float32
 	bStride, depth          int
+	blockMask               int // a block of the sum ends where the offset in a row has none of these bits
 	panelStep               int
 	rows, columns           int
 	taps, tapStep, firstTap int // the last two count entries of a

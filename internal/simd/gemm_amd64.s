@@ -7,7 +7,7 @@
 
 // func gemmPanelAVX2(p *byte)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·gemmPanelAVX2(SB), $240-8
+TEXT ·gemmPanelAVX2(SB), $792-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 224(SP)
@@ -17,6 +17,9 @@ TEXT ·gemmPanelAVX2(SB), $240-8
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)
+	LEAQ 280(SP), CX
+	ANDQ $-32, CX
+	MOVQ CX, 240(SP)
 	CMPQ gemmArgs_columns+0(AX), $+16
 	JNE  end2
 
@@ -414,6 +417,36 @@ end34:
 
 end33:
 	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end35
+	MOVQ    240(SP), CX
+	VMOVUPS Y0, (CX)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y1, 32(CX)
+	VXORPS  Y1, Y1, Y1
+	VMOVUPS Y2, 64(CX)
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS Y3, 96(CX)
+	VXORPS  Y3, Y3, Y3
+	VMOVUPS Y4, 128(CX)
+	VXORPS  Y4, Y4, Y4
+	VMOVUPS Y5, 160(CX)
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y6, 192(CX)
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y7, 224(CX)
+	VXORPS  Y7, Y7, Y7
+	VMOVUPS Y8, 256(CX)
+	VXORPS  Y8, Y8, Y8
+	VMOVUPS Y9, 288(CX)
+	VXORPS  Y9, Y9, Y9
+	VMOVUPS Y10, 320(CX)
+	VXORPS  Y10, Y10, Y10
+	VMOVUPS Y11, 352(CX)
+	VXORPS  Y11, Y11, Y11
+
+end35:
+	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
 	ADDQ gemmArgs_firstTap+0(AX), DX
@@ -421,20 +454,20 @@ end33:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop35:
+loop36:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end37
+	JNE   end38
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end38
+	JLE   end39
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end38:
+end39:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -442,11 +475,11 @@ end38:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end39
+	JLE     end40
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end39:
+end40:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -454,11 +487,11 @@ end39:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end40
+	JLE     end41
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end40:
+end41:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -466,11 +499,11 @@ end40:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end41
+	JLE     end42
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end41:
+end42:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -478,11 +511,11 @@ end41:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end42
+	JLE     end43
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end42:
+end43:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -490,29 +523,29 @@ end42:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end43
+	JLE     end44
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end43:
+end44:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end36
+	JMP     end37
 
-end37:
+end38:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end44
+	JLE     end45
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end44:
+end45:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -520,11 +553,11 @@ end44:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end45
+	JLE     end46
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end45:
+end46:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -532,11 +565,11 @@ end45:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end46
+	JLE     end47
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end46:
+end47:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -544,11 +577,11 @@ end46:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end47
+	JLE     end48
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end47:
+end48:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -556,11 +589,11 @@ end47:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end48
+	JLE     end49
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end48:
+end49:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -568,30 +601,30 @@ end48:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end49
+	JLE     end50
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end49:
+end50:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end36:
+end37:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 232(SP)
-	JGE  end50
+	JGE  end51
 
-loop51:
+loop52:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end52
+	JNE        end53
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -603,38 +636,38 @@ loop51:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end53
+	JCC        end54
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
 
-loop54:
+loop55:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop54
+	JCS        loop55
 	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
-end53:
+end54:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R12
 	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end55
+	JCC  end56
 	MOVQ R12, R13
 	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-loop56:
+loop57:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop56
+	JCS        loop57
 	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
-end55:
+end56:
 	NOP
 
-end52:
+end53:
 	NOP
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -721,15 +754,76 @@ end52:
 	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
-	CMPQ         R10, 232(SP)
-	JLT          loop51
+	MOVQ         R10, R12
+	ANDQ         gemmArgs_blockMask+0(AX), R12
+	CMPQ         R12, $+0
+	JNE          end58
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JGE          end59
+	MOVQ         240(SP), R12
+	VMOVUPS      (R12), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      Y0, (R12)
+	VXORPS       Y0, Y0, Y0
+	VMOVUPS      32(R12), Y12
+	VADDPS       Y12, Y1, Y1
+	VMOVUPS      Y1, 32(R12)
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      64(R12), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      Y2, 64(R12)
+	VXORPS       Y2, Y2, Y2
+	VMOVUPS      96(R12), Y12
+	VADDPS       Y12, Y3, Y3
+	VMOVUPS      Y3, 96(R12)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      128(R12), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      Y4, 128(R12)
+	VXORPS       Y4, Y4, Y4
+	VMOVUPS      160(R12), Y12
+	VADDPS       Y12, Y5, Y5
+	VMOVUPS      Y5, 160(R12)
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      192(R12), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      Y6, 192(R12)
+	VXORPS       Y6, Y6, Y6
+	VMOVUPS      224(R12), Y12
+	VADDPS       Y12, Y7, Y7
+	VMOVUPS      Y7, 224(R12)
+	VXORPS       Y7, Y7, Y7
+	VMOVUPS      256(R12), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      Y8, 256(R12)
+	VXORPS       Y8, Y8, Y8
+	VMOVUPS      288(R12), Y12
+	VADDPS       Y12, Y9, Y9
+	VMOVUPS      Y9, 288(R12)
+	VXORPS       Y9, Y9, Y9
+	VMOVUPS      320(R12), Y12
+	VADDPS       Y12, Y10, Y10
+	VMOVUPS      Y10, 320(R12)
+	VXORPS       Y10, Y10, Y10
+	VMOVUPS      352(R12), Y12
+	VADDPS       Y12, Y11, Y11
+	VMOVUPS      Y11, 352(R12)
+	VXORPS       Y11, Y11, Y11
 
-end50:
+end59:
+	NOP
+
+end58:
+	NOP
+	CMPQ R10, 232(SP)
+	JLT  loop52
+
+end51:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end57
+	JGE  end60
 
-loop58:
+loop61:
 	NOP
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -754,17 +848,47 @@ loop58:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop58
+	JLT          loop61
 
-end57:
+end60:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop35
+	JGT     loop36
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end62
+	MOVQ    240(SP), CX
+	VMOVUPS (CX), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS 32(CX), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS 64(CX), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS 96(CX), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS 128(CX), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS 160(CX), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS 192(CX), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS 224(CX), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS 256(CX), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS 288(CX), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS 320(CX), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 352(CX), Y12
+	VADDPS  Y12, Y11, Y11
+
+end62:
+	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end59
+	JEQ     end63
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -796,10 +920,10 @@ end57:
 	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end59:
+end63:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end60
+	JEQ          end64
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -827,7 +951,7 @@ end59:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end60:
+end64:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Y0, (CX)
@@ -856,7 +980,7 @@ end60:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end62
+	JLE     end66
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+8, CX
 	NEGQ    CX
@@ -864,20 +988,20 @@ end2:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 6 rows by 16 columns.
-loop63:
+loop67:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end65
+	JNE   end69
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end66
+	JLE   end70
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end66:
+end70:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -886,11 +1010,11 @@ end66:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end67
+	JLE        end71
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end67:
+end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -899,11 +1023,11 @@ end67:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end68
+	JLE        end72
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end68:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -912,67 +1036,8 @@ end68:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end69
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end69:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end70
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end70:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end71
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	JMP        end64
-
-end65:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end72
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end72:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end73
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
@@ -980,41 +1045,15 @@ end73:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end74
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end75
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end76
-	MOVLQSX    16(DX), BX
+	JLE        end74
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1023,12 +1062,97 @@ end76:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end75
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	JMP        end68
+
+end69:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end76
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end77
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end78
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end79
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end80
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end81
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end81:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1036,22 +1160,22 @@ end77:
 	MOVQ       CX, 72(SP)
 	PREFETCHT0 (CX)
 
-end64:
+end68:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end78
+	JEQ   end82
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end80
+	JNE   end84
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end81
+	JLE   end85
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end81:
+end85:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1060,11 +1184,11 @@ end81:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end82
+	JLE        end86
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end82:
+end86:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1073,11 +1197,11 @@ end82:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end83
+	JLE        end87
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end83:
+end87:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1086,67 +1210,8 @@ end83:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end84
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end84:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end85
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end85:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end86
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	JMP        end79
-
-end80:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end87
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end87:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end88
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end88:
@@ -1154,41 +1219,15 @@ end88:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end89
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end90
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end91
-	MOVLQSX    16(DX), BX
+	JLE        end89
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end91:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1197,12 +1236,97 @@ end91:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end90
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end90:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	JMP        end83
+
+end84:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end91
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end92
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end93
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end94
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end95
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end96
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end96:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1210,13 +1334,13 @@ end92:
 	MOVQ       CX, 136(SP)
 	PREFETCHT0 (CX)
 
-end79:
+end83:
 	NOP
 
-end78:
+end82:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end94
+	JEQ        end98
 	MOVQ       32(SP), CX
 	VMOVUPS    (CX), Y1
 	VMASKMOVPS 32(CX), Y0, Y2
@@ -1235,9 +1359,9 @@ end78:
 	MOVQ       72(SP), CX
 	VMOVUPS    (CX), Y11
 	VMASKMOVPS 32(CX), Y0, Y12
-	JMP        end93
+	JMP        end97
 
-end94:
+end98:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -1255,7 +1379,37 @@ end94:
 	VMOVAPS    Y2, Y10
 	VMOVAPS    Y2, Y12
 
-end93:
+end97:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end99
+	MOVQ    240(SP), CX
+	VMOVUPS Y1, (CX)
+	VXORPS  Y1, Y1, Y1
+	VMOVUPS Y2, 32(CX)
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS Y3, 64(CX)
+	VXORPS  Y3, Y3, Y3
+	VMOVUPS Y4, 96(CX)
+	VXORPS  Y4, Y4, Y4
+	VMOVUPS Y5, 128(CX)
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y6, 160(CX)
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y7, 192(CX)
+	VXORPS  Y7, Y7, Y7
+	VMOVUPS Y8, 224(CX)
+	VXORPS  Y8, Y8, Y8
+	VMOVUPS Y9, 256(CX)
+	VXORPS  Y9, Y9, Y9
+	VMOVUPS Y10, 288(CX)
+	VXORPS  Y10, Y10, Y10
+	VMOVUPS Y11, 320(CX)
+	VXORPS  Y11, Y11, Y11
+	VMOVUPS Y12, 352(CX)
+	VXORPS  Y12, Y12, Y12
+
+end99:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -1264,20 +1418,20 @@ end93:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop95:
+loop100:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end97
+	JNE   end102
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end98
+	JLE   end103
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end98:
+end103:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1285,11 +1439,11 @@ end98:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end99
+	JLE     end104
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end99:
+end104:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1297,11 +1451,11 @@ end99:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end100
+	JLE     end105
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end100:
+end105:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1309,11 +1463,11 @@ end100:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end101
+	JLE     end106
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end101:
+end106:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1321,11 +1475,11 @@ end101:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end102
+	JLE     end107
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end102:
+end107:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -1333,29 +1487,29 @@ end102:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end103
+	JLE     end108
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end103:
+end108:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end96
+	JMP     end101
 
-end97:
+end102:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end104
+	JLE     end109
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end104:
+end109:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1363,11 +1517,11 @@ end104:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end105
+	JLE     end110
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end105:
+end110:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1375,11 +1529,11 @@ end105:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end106
+	JLE     end111
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end106:
+end111:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1387,11 +1541,11 @@ end106:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end107
+	JLE     end112
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end107:
+end112:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1399,11 +1553,11 @@ end107:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end108
+	JLE     end113
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end108:
+end113:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -1411,30 +1565,30 @@ end108:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end109
+	JLE     end114
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end109:
+end114:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end96:
+end101:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 232(SP)
-	JGE  end110
+	JGE  end115
 
-loop111:
+loop116:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end112
+	JNE        end117
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -1446,38 +1600,38 @@ loop111:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end113
+	JCC        end118
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
 
-loop114:
+loop119:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop114
+	JCS        loop119
 	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
-end113:
+end118:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R12
 	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end115
+	JCC  end120
 	MOVQ R12, R13
 	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-loop116:
+loop121:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop116
+	JCS        loop121
 	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
-end115:
+end120:
 	NOP
 
-end112:
+end117:
 	NOP
 	VMOVUPS      (CX), Y13
 	VMASKMOVPS   32(CX), Y0, Y14
@@ -1564,15 +1718,76 @@ end112:
 	VFMADD231PS  Y14, Y15, Y12
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
-	CMPQ         R10, 232(SP)
-	JLT          loop111
+	MOVQ         R10, R12
+	ANDQ         gemmArgs_blockMask+0(AX), R12
+	CMPQ         R12, $+0
+	JNE          end122
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JGE          end123
+	MOVQ         240(SP), R12
+	VMOVUPS      (R12), Y13
+	VADDPS       Y13, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      32(R12), Y13
+	VADDPS       Y13, Y2, Y2
+	VMOVUPS      Y2, 32(R12)
+	VXORPS       Y2, Y2, Y2
+	VMOVUPS      64(R12), Y13
+	VADDPS       Y13, Y3, Y3
+	VMOVUPS      Y3, 64(R12)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      96(R12), Y13
+	VADDPS       Y13, Y4, Y4
+	VMOVUPS      Y4, 96(R12)
+	VXORPS       Y4, Y4, Y4
+	VMOVUPS      128(R12), Y13
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      Y5, 128(R12)
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      160(R12), Y13
+	VADDPS       Y13, Y6, Y6
+	VMOVUPS      Y6, 160(R12)
+	VXORPS       Y6, Y6, Y6
+	VMOVUPS      192(R12), Y13
+	VADDPS       Y13, Y7, Y7
+	VMOVUPS      Y7, 192(R12)
+	VXORPS       Y7, Y7, Y7
+	VMOVUPS      224(R12), Y13
+	VADDPS       Y13, Y8, Y8
+	VMOVUPS      Y8, 224(R12)
+	VXORPS       Y8, Y8, Y8
+	VMOVUPS      256(R12), Y13
+	VADDPS       Y13, Y9, Y9
+	VMOVUPS      Y9, 256(R12)
+	VXORPS       Y9, Y9, Y9
+	VMOVUPS      288(R12), Y13
+	VADDPS       Y13, Y10, Y10
+	VMOVUPS      Y10, 288(R12)
+	VXORPS       Y10, Y10, Y10
+	VMOVUPS      320(R12), Y13
+	VADDPS       Y13, Y11, Y11
+	VMOVUPS      Y11, 320(R12)
+	VXORPS       Y11, Y11, Y11
+	VMOVUPS      352(R12), Y13
+	VADDPS       Y13, Y12, Y12
+	VMOVUPS      Y12, 352(R12)
+	VXORPS       Y12, Y12, Y12
 
-end110:
+end123:
+	NOP
+
+end122:
+	NOP
+	CMPQ R10, 232(SP)
+	JLT  loop116
+
+end115:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end117
+	JGE  end124
 
-loop118:
+loop125:
 	NOP
 	VMOVUPS      (CX), Y13
 	VMASKMOVPS   32(CX), Y0, Y14
@@ -1597,17 +1812,47 @@ loop118:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop118
+	JLT          loop125
 
-end117:
+end124:
 	NOP
-	MOVQ       gemmArgs_tapStep+0(AX), DX
-	ADDQ       DX, 16(SP)
-	SUBQ       $+1, 24(SP)
-	CMPQ       24(SP), $+0
-	JGT        loop95
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop100
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end126
+	MOVQ    240(SP), CX
+	VMOVUPS (CX), Y13
+	VADDPS  Y13, Y1, Y1
+	VMOVUPS 32(CX), Y13
+	VADDPS  Y13, Y2, Y2
+	VMOVUPS 64(CX), Y13
+	VADDPS  Y13, Y3, Y3
+	VMOVUPS 96(CX), Y13
+	VADDPS  Y13, Y4, Y4
+	VMOVUPS 128(CX), Y13
+	VADDPS  Y13, Y5, Y5
+	VMOVUPS 160(CX), Y13
+	VADDPS  Y13, Y6, Y6
+	VMOVUPS 192(CX), Y13
+	VADDPS  Y13, Y7, Y7
+	VMOVUPS 224(CX), Y13
+	VADDPS  Y13, Y8, Y8
+	VMOVUPS 256(CX), Y13
+	VADDPS  Y13, Y9, Y9
+	VMOVUPS 288(CX), Y13
+	VADDPS  Y13, Y10, Y10
+	VMOVUPS 320(CX), Y13
+	VADDPS  Y13, Y11, Y11
+	VMOVUPS 352(CX), Y13
+	VADDPS  Y13, Y12, Y12
+
+end126:
+	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end119
+	JEQ        end127
 	MOVQ       96(SP), CX
 	VMOVUPS    (CX), Y13
 	VADDPS     Y13, Y1, Y1
@@ -1639,10 +1884,10 @@ end117:
 	VMASKMOVPS 32(CX), Y0, Y13
 	VADDPS     Y13, Y12, Y12
 
-end119:
+end127:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end120
+	JEQ          end128
 	VBROADCASTSS gemmArgs_lo+0(AX), Y13
 	VBROADCASTSS gemmArgs_hi+0(AX), Y14
 	VMAXPS       Y1, Y13, Y1
@@ -1670,7 +1915,7 @@ end119:
 	VMAXPS       Y12, Y13, Y12
 	VMINPS       Y12, Y14, Y12
 
-end120:
+end128:
 	NOP
 	MOVQ       32(SP), CX
 	VMOVUPS    Y1, (CX)
@@ -1693,10 +1938,10 @@ end120:
 	ADDQ       $+6, (SP)
 	SUBQ       $+6, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop63
-	JMP        end61
+	JGT        loop67
+	JMP        end65
 
-end62:
+end66:
 	NOP
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+0, CX
@@ -1705,129 +1950,18 @@ end62:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop121:
+loop129:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end123
+	JNE   end131
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end124
+	JLE   end132
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end124:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end125
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end125:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end126
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end126:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end127
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end127:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end128
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end128:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end129
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end129:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end130
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end130:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end131
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end131:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end122
-
-end123:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end132
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end132:
 	NOP
@@ -1839,7 +1973,7 @@ end132:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end133
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end133:
@@ -1852,7 +1986,7 @@ end133:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end134
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end134:
@@ -1865,7 +1999,7 @@ end134:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end135
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end135:
@@ -1878,7 +2012,7 @@ end135:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end136
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end136:
@@ -1891,7 +2025,7 @@ end136:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end137
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -1904,7 +2038,7 @@ end137:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end138
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end138:
@@ -1917,7 +2051,7 @@ end138:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end139
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -1928,132 +2062,132 @@ end139:
 	CMOVQCC    224(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
+	JMP        end130
 
-end122:
+end131:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end140
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end142
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end143
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end140
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end140:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end141
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end141:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end142
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end142:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end143
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+4
 	JLE        end144
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+5
 	JLE        end145
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+6
 	JLE        end146
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end147
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end147:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end148
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end148:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end149
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end149:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end150
-	LEAQ       7(DX), DX
+	JLE        end147
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end150:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end141
 
-end142:
+end130:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end151
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end148
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end150
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end151
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end151:
 	NOP
@@ -2065,7 +2199,7 @@ end151:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end152
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end152:
@@ -2078,7 +2212,7 @@ end152:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end153
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end153:
@@ -2091,7 +2225,7 @@ end153:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end154
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end154:
@@ -2104,7 +2238,7 @@ end154:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end155
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end155:
@@ -2117,7 +2251,7 @@ end155:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end156
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -2130,7 +2264,7 @@ end156:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end157
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end157:
@@ -2143,7 +2277,7 @@ end157:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end158
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -2154,14 +2288,125 @@ end158:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
+	JMP        end149
 
-end141:
+end150:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end159
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end159:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end160
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end160:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end161
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end161:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end162
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end163
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end163:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end164
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end165
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end166
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end149:
 	NOP
 
-end140:
+end148:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end160
+	JEQ        end168
 	MOVQ       32(SP), CX
 	VMASKMOVPS (CX), Y0, Y1
 	MOVQ       40(SP), CX
@@ -2178,9 +2423,9 @@ end140:
 	VMASKMOVPS (CX), Y0, Y7
 	MOVQ       88(SP), CX
 	VMASKMOVPS (CX), Y0, Y8
-	JMP        end159
+	JMP        end167
 
-end160:
+end168:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -2194,7 +2439,29 @@ end160:
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y1, Y8
 
-end159:
+end167:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end169
+	MOVQ    240(SP), CX
+	VMOVUPS Y1, (CX)
+	VXORPS  Y1, Y1, Y1
+	VMOVUPS Y2, 32(CX)
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS Y3, 64(CX)
+	VXORPS  Y3, Y3, Y3
+	VMOVUPS Y4, 96(CX)
+	VXORPS  Y4, Y4, Y4
+	VMOVUPS Y5, 128(CX)
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y6, 160(CX)
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y7, 192(CX)
+	VXORPS  Y7, Y7, Y7
+	VMOVUPS Y8, 224(CX)
+	VXORPS  Y8, Y8, Y8
+
+end169:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -2203,20 +2470,20 @@ end159:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop161:
+loop170:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end163
+	JNE   end172
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end164
+	JLE   end173
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end164:
+end173:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2224,11 +2491,11 @@ end164:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end165
+	JLE     end174
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end165:
+end174:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2236,11 +2503,11 @@ end165:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end166
+	JLE     end175
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end166:
+end175:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2248,11 +2515,11 @@ end166:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end167
+	JLE     end176
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end167:
+end176:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2260,11 +2527,11 @@ end167:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end168
+	JLE     end177
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end168:
+end177:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -2272,11 +2539,11 @@ end168:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end169
+	JLE     end178
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end169:
+end178:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -2284,11 +2551,11 @@ end169:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end170
+	JLE     end179
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end170:
+end179:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -2296,29 +2563,29 @@ end170:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end171
+	JLE     end180
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end171:
+end180:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end162
+	JMP     end171
 
-end163:
+end172:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end172
+	JLE     end181
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end172:
+end181:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2326,11 +2593,11 @@ end172:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end173
+	JLE     end182
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end173:
+end182:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2338,11 +2605,11 @@ end173:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end174
+	JLE     end183
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end174:
+end183:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2350,11 +2617,11 @@ end174:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end175
+	JLE     end184
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end175:
+end184:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2362,11 +2629,11 @@ end175:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end176
+	JLE     end185
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end176:
+end185:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -2374,11 +2641,11 @@ end176:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end177
+	JLE     end186
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end177:
+end186:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -2386,11 +2653,11 @@ end177:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end178
+	JLE     end187
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end178:
+end187:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -2398,25 +2665,25 @@ end178:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end179
+	JLE     end188
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end179:
+end188:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end162:
+end171:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 232(SP)
-	JGE  end180
+	JGE  end189
 
-loop181:
+loop190:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -2493,15 +2760,60 @@ loop181:
 	VFMADD231PS  Y9, Y10, Y8
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
-	CMPQ         R12, 232(SP)
-	JLT          loop181
+	MOVQ         R12, R14
+	ANDQ         gemmArgs_blockMask+0(AX), R14
+	CMPQ         R14, $+0
+	JNE          end191
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JGE          end192
+	MOVQ         240(SP), R14
+	VMOVUPS      (R14), Y9
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      Y1, (R14)
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      32(R14), Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVUPS      Y2, 32(R14)
+	VXORPS       Y2, Y2, Y2
+	VMOVUPS      64(R14), Y9
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      Y3, 64(R14)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      96(R14), Y9
+	VADDPS       Y9, Y4, Y4
+	VMOVUPS      Y4, 96(R14)
+	VXORPS       Y4, Y4, Y4
+	VMOVUPS      128(R14), Y9
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      Y5, 128(R14)
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      160(R14), Y9
+	VADDPS       Y9, Y6, Y6
+	VMOVUPS      Y6, 160(R14)
+	VXORPS       Y6, Y6, Y6
+	VMOVUPS      192(R14), Y9
+	VADDPS       Y9, Y7, Y7
+	VMOVUPS      Y7, 192(R14)
+	VXORPS       Y7, Y7, Y7
+	VMOVUPS      224(R14), Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVUPS      Y8, 224(R14)
+	VXORPS       Y8, Y8, Y8
 
-end180:
+end192:
+	NOP
+
+end191:
+	NOP
+	CMPQ R12, 232(SP)
+	JLT  loop190
+
+end189:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end182
+	JGE  end193
 
-loop183:
+loop194:
 	NOP
 	VMASKMOVPS   (CX), Y0, Y9
 	VBROADCASTSS (DX)(R12*1), Y10
@@ -2523,17 +2835,39 @@ loop183:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop183
+	JLT          loop194
 
-end182:
+end193:
 	NOP
-	MOVQ       gemmArgs_tapStep+0(AX), DX
-	ADDQ       DX, 16(SP)
-	SUBQ       $+1, 24(SP)
-	CMPQ       24(SP), $+0
-	JGT        loop161
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop170
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end195
+	MOVQ    240(SP), CX
+	VMOVUPS (CX), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS 32(CX), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS 64(CX), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS 96(CX), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS 128(CX), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS 160(CX), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS 192(CX), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS 224(CX), Y9
+	VADDPS  Y9, Y8, Y8
+
+end195:
+	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end184
+	JEQ        end196
 	MOVQ       96(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -2559,10 +2893,10 @@ end182:
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end184:
+end196:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end185
+	JEQ          end197
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -2582,7 +2916,7 @@ end184:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end185:
+end197:
 	NOP
 	MOVQ       32(SP), CX
 	VMASKMOVPS Y1, Y0, (CX)
@@ -2603,9 +2937,9 @@ end185:
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop121
+	JGT        loop129
 
-end61:
+end65:
 	NOP
 
 end1:
@@ -2632,8 +2966,8 @@ DATA tails<>+60(SB)/4, $0x00000000
 GLOBL tails<>(SB), RODATA|NOPTR, $64
 
 // func gemmPanelAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2, CMOV, MMX+
-TEXT ·gemmPanelAVX512(SB), $432-8
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+TEXT ·gemmPanelAVX512(SB), $2552-8
 	MOVQ p+0(FP), AX
 	LEAQ 160(SP), CX
 	MOVQ CX, 416(SP)
@@ -2643,6 +2977,9 @@ TEXT ·gemmPanelAVX512(SB), $432-8
 	MOVQ $+0, (SP)
 	MOVQ gemmArgs_rows+0(AX), CX
 	MOVQ CX, 8(SP)
+	LEAQ 504(SP), CX
+	ANDQ $-64, CX
+	MOVQ CX, 432(SP)
 	CMPQ gemmArgs_columns+0(AX), $+64
 	JNE  end2
 
@@ -3136,6 +3473,60 @@ end34:
 
 end33:
 	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end35
+	MOVQ    432(SP), CX
+	VMOVUPS Z0, (CX)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z1, 64(CX)
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS Z2, 128(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS Z3, 192(CX)
+	VXORPS  Z3, Z3, Z3
+	VMOVUPS Z4, 256(CX)
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z5, 320(CX)
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z6, 384(CX)
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z7, 448(CX)
+	VXORPS  Z7, Z7, Z7
+	VMOVUPS Z8, 512(CX)
+	VXORPS  Z8, Z8, Z8
+	VMOVUPS Z9, 576(CX)
+	VXORPS  Z9, Z9, Z9
+	VMOVUPS Z10, 640(CX)
+	VXORPS  Z10, Z10, Z10
+	VMOVUPS Z11, 704(CX)
+	VXORPS  Z11, Z11, Z11
+	VMOVUPS Z12, 768(CX)
+	VXORPS  Z12, Z12, Z12
+	VMOVUPS Z13, 832(CX)
+	VXORPS  Z13, Z13, Z13
+	VMOVUPS Z14, 896(CX)
+	VXORPS  Z14, Z14, Z14
+	VMOVUPS Z15, 960(CX)
+	VXORPS  Z15, Z15, Z15
+	VMOVUPS Z16, 1024(CX)
+	VXORPS  Z16, Z16, Z16
+	VMOVUPS Z17, 1088(CX)
+	VXORPS  Z17, Z17, Z17
+	VMOVUPS Z18, 1152(CX)
+	VXORPS  Z18, Z18, Z18
+	VMOVUPS Z19, 1216(CX)
+	VXORPS  Z19, Z19, Z19
+	VMOVUPS Z20, 1280(CX)
+	VXORPS  Z20, Z20, Z20
+	VMOVUPS Z21, 1344(CX)
+	VXORPS  Z21, Z21, Z21
+	VMOVUPS Z22, 1408(CX)
+	VXORPS  Z22, Z22, Z22
+	VMOVUPS Z23, 1472(CX)
+	VXORPS  Z23, Z23, Z23
+
+end35:
+	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
 	ADDQ gemmArgs_firstTap+0(AX), DX
@@ -3143,20 +3534,20 @@ end33:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop35:
+loop36:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end37
+	JNE   end38
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end38
+	JLE   end39
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end38:
+end39:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -3164,11 +3555,11 @@ end38:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end39
+	JLE     end40
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end39:
+end40:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -3176,11 +3567,11 @@ end39:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end40
+	JLE     end41
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end40:
+end41:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -3188,11 +3579,11 @@ end40:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end41
+	JLE     end42
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end41:
+end42:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -3200,11 +3591,11 @@ end41:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end42
+	JLE     end43
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end42:
+end43:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -3212,29 +3603,29 @@ end42:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end43
+	JLE     end44
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end43:
+end44:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end36
+	JMP     end37
 
-end37:
+end38:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end44
+	JLE     end45
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end44:
+end45:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -3242,11 +3633,11 @@ end44:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end45
+	JLE     end46
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end45:
+end46:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -3254,11 +3645,11 @@ end45:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end46
+	JLE     end47
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end46:
+end47:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -3266,11 +3657,11 @@ end46:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end47
+	JLE     end48
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end47:
+end48:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -3278,11 +3669,11 @@ end47:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end48
+	JLE     end49
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end48:
+end49:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -3290,30 +3681,30 @@ end48:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end49
+	JLE     end50
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end49:
+end50:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end36:
+end37:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end50
+	JGE  end51
 
-loop51:
+loop52:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end52
+	JNE        end53
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -3325,38 +3716,38 @@ loop51:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end53
+	JCC        end54
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
 
-loop54:
+loop55:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop54
+	JCS        loop55
 	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
-end53:
+end54:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R12
 	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end55
+	JCC  end56
 	MOVQ R12, R13
 	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-loop56:
+loop57:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop56
+	JCS        loop57
 	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
-end55:
+end56:
 	NOP
 
-end52:
+end53:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -3499,15 +3890,124 @@ end52:
 	VFMADD231PS  Z27, Z28, Z23
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
-	CMPQ         R10, 424(SP)
-	JLT          loop51
+	MOVQ         R10, R12
+	ANDQ         gemmArgs_blockMask+0(AX), R12
+	CMPQ         R12, $+0
+	JNE          end58
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JGE          end59
+	MOVQ         432(SP), R12
+	VMOVUPS      (R12), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      Z0, (R12)
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      64(R12), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      Z1, 64(R12)
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      128(R12), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      Z2, 128(R12)
+	VXORPS       Z2, Z2, Z2
+	VMOVUPS      192(R12), Z24
+	VADDPS       Z24, Z3, Z3
+	VMOVUPS      Z3, 192(R12)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      256(R12), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      Z4, 256(R12)
+	VXORPS       Z4, Z4, Z4
+	VMOVUPS      320(R12), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      Z5, 320(R12)
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      384(R12), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      Z6, 384(R12)
+	VXORPS       Z6, Z6, Z6
+	VMOVUPS      448(R12), Z24
+	VADDPS       Z24, Z7, Z7
+	VMOVUPS      Z7, 448(R12)
+	VXORPS       Z7, Z7, Z7
+	VMOVUPS      512(R12), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      Z8, 512(R12)
+	VXORPS       Z8, Z8, Z8
+	VMOVUPS      576(R12), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      Z9, 576(R12)
+	VXORPS       Z9, Z9, Z9
+	VMOVUPS      640(R12), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      Z10, 640(R12)
+	VXORPS       Z10, Z10, Z10
+	VMOVUPS      704(R12), Z24
+	VADDPS       Z24, Z11, Z11
+	VMOVUPS      Z11, 704(R12)
+	VXORPS       Z11, Z11, Z11
+	VMOVUPS      768(R12), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      Z12, 768(R12)
+	VXORPS       Z12, Z12, Z12
+	VMOVUPS      832(R12), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      Z13, 832(R12)
+	VXORPS       Z13, Z13, Z13
+	VMOVUPS      896(R12), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      Z14, 896(R12)
+	VXORPS       Z14, Z14, Z14
+	VMOVUPS      960(R12), Z24
+	VADDPS       Z24, Z15, Z15
+	VMOVUPS      Z15, 960(R12)
+	VXORPS       Z15, Z15, Z15
+	VMOVUPS      1024(R12), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      Z16, 1024(R12)
+	VXORPS       Z16, Z16, Z16
+	VMOVUPS      1088(R12), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      Z17, 1088(R12)
+	VXORPS       Z17, Z17, Z17
+	VMOVUPS      1152(R12), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      Z18, 1152(R12)
+	VXORPS       Z18, Z18, Z18
+	VMOVUPS      1216(R12), Z24
+	VADDPS       Z24, Z19, Z19
+	VMOVUPS      Z19, 1216(R12)
+	VXORPS       Z19, Z19, Z19
+	VMOVUPS      1280(R12), Z24
+	VADDPS       Z24, Z20, Z20
+	VMOVUPS      Z20, 1280(R12)
+	VXORPS       Z20, Z20, Z20
+	VMOVUPS      1344(R12), Z24
+	VADDPS       Z24, Z21, Z21
+	VMOVUPS      Z21, 1344(R12)
+	VXORPS       Z21, Z21, Z21
+	VMOVUPS      1408(R12), Z24
+	VADDPS       Z24, Z22, Z22
+	VMOVUPS      Z22, 1408(R12)
+	VXORPS       Z22, Z22, Z22
+	VMOVUPS      1472(R12), Z24
+	VADDPS       Z24, Z23, Z23
+	VMOVUPS      Z23, 1472(R12)
+	VXORPS       Z23, Z23, Z23
 
-end50:
+end59:
+	NOP
+
+end58:
+	NOP
+	CMPQ R10, 424(SP)
+	JLT  loop52
+
+end51:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end57
+	JGE  end60
 
-loop58:
+loop61:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -3546,17 +4046,71 @@ loop58:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop58
+	JLT          loop61
 
-end57:
+end60:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop35
+	JGT     loop36
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end62
+	MOVQ    432(SP), CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(CX), Z24
+	VADDPS  Z24, Z1, Z1
+	VMOVUPS 128(CX), Z24
+	VADDPS  Z24, Z2, Z2
+	VMOVUPS 192(CX), Z24
+	VADDPS  Z24, Z3, Z3
+	VMOVUPS 256(CX), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 320(CX), Z24
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 384(CX), Z24
+	VADDPS  Z24, Z6, Z6
+	VMOVUPS 448(CX), Z24
+	VADDPS  Z24, Z7, Z7
+	VMOVUPS 512(CX), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 576(CX), Z24
+	VADDPS  Z24, Z9, Z9
+	VMOVUPS 640(CX), Z24
+	VADDPS  Z24, Z10, Z10
+	VMOVUPS 704(CX), Z24
+	VADDPS  Z24, Z11, Z11
+	VMOVUPS 768(CX), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 832(CX), Z24
+	VADDPS  Z24, Z13, Z13
+	VMOVUPS 896(CX), Z24
+	VADDPS  Z24, Z14, Z14
+	VMOVUPS 960(CX), Z24
+	VADDPS  Z24, Z15, Z15
+	VMOVUPS 1024(CX), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 1088(CX), Z24
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 1152(CX), Z24
+	VADDPS  Z24, Z18, Z18
+	VMOVUPS 1216(CX), Z24
+	VADDPS  Z24, Z19, Z19
+	VMOVUPS 1280(CX), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 1344(CX), Z24
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 1408(CX), Z24
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 1472(CX), Z24
+	VADDPS  Z24, Z23, Z23
+
+end62:
+	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end59
+	JEQ     end63
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -3612,10 +4166,10 @@ end57:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end59:
+end63:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end60
+	JEQ          end64
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -3667,7 +4221,7 @@ end59:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end60:
+end64:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -3708,7 +4262,7 @@ end60:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end62
+	JLE   end66
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -3716,20 +4270,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop63:
+loop67:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end65
+	JNE   end69
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end66
+	JLE   end70
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end66:
+end70:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3741,11 +4295,11 @@ end66:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end67
+	JLE        end71
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end67:
+end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3757,11 +4311,11 @@ end67:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end68
+	JLE        end72
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end68:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3773,79 +4327,8 @@ end68:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end69
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end69:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end70
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end70:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end71
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end64
-
-end65:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end72
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end72:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end73
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
@@ -3853,38 +4336,6 @@ end73:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end74
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end75
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -3892,11 +4343,11 @@ end75:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end76
-	MOVLQSX    16(DX), BX
+	JLE        end74
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3908,12 +4359,115 @@ end76:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end75
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end68
+
+end69:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end76
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end77
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end78
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end79
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end80
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end81
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end81:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -3924,22 +4478,22 @@ end77:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end64:
+end68:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end78
+	JEQ   end82
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end80
+	JNE   end84
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end81
+	JLE   end85
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end81:
+end85:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3951,11 +4505,11 @@ end81:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end82
+	JLE        end86
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end82:
+end86:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3967,11 +4521,11 @@ end82:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end83
+	JLE        end87
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end83:
+end87:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -3983,79 +4537,8 @@ end83:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end84
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end84:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end85
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end85:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end86
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end79
-
-end80:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end87
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end87:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end88
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end88:
@@ -4063,38 +4546,6 @@ end88:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end89
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end90
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -4102,11 +4553,11 @@ end90:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end91
-	MOVLQSX    16(DX), BX
+	JLE        end89
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end91:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4118,12 +4569,115 @@ end91:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end90
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end90:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end83
+
+end84:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end91
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end92
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end93
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end94
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end95
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end96
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end96:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4134,13 +4688,13 @@ end92:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end79:
+end83:
 	NOP
 
-end78:
+end82:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end94
+	JEQ       end98
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -4171,9 +4725,9 @@ end78:
 	VMOVUPS   64(CX), Z21
 	VMOVUPS   128(CX), Z22
 	VMOVUPS.Z 192(CX), K1, Z23
-	JMP       end93
+	JMP       end97
 
-end94:
+end98:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -4203,7 +4757,61 @@ end94:
 	VMOVAPS   Z3, Z19
 	VMOVAPS   Z3, Z23
 
-end93:
+end97:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end99
+	MOVQ    432(SP), CX
+	VMOVUPS Z0, (CX)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z1, 64(CX)
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS Z2, 128(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS Z3, 192(CX)
+	VXORPS  Z3, Z3, Z3
+	VMOVUPS Z4, 256(CX)
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z5, 320(CX)
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z6, 384(CX)
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z7, 448(CX)
+	VXORPS  Z7, Z7, Z7
+	VMOVUPS Z8, 512(CX)
+	VXORPS  Z8, Z8, Z8
+	VMOVUPS Z9, 576(CX)
+	VXORPS  Z9, Z9, Z9
+	VMOVUPS Z10, 640(CX)
+	VXORPS  Z10, Z10, Z10
+	VMOVUPS Z11, 704(CX)
+	VXORPS  Z11, Z11, Z11
+	VMOVUPS Z12, 768(CX)
+	VXORPS  Z12, Z12, Z12
+	VMOVUPS Z13, 832(CX)
+	VXORPS  Z13, Z13, Z13
+	VMOVUPS Z14, 896(CX)
+	VXORPS  Z14, Z14, Z14
+	VMOVUPS Z15, 960(CX)
+	VXORPS  Z15, Z15, Z15
+	VMOVUPS Z16, 1024(CX)
+	VXORPS  Z16, Z16, Z16
+	VMOVUPS Z17, 1088(CX)
+	VXORPS  Z17, Z17, Z17
+	VMOVUPS Z18, 1152(CX)
+	VXORPS  Z18, Z18, Z18
+	VMOVUPS Z19, 1216(CX)
+	VXORPS  Z19, Z19, Z19
+	VMOVUPS Z20, 1280(CX)
+	VXORPS  Z20, Z20, Z20
+	VMOVUPS Z21, 1344(CX)
+	VXORPS  Z21, Z21, Z21
+	VMOVUPS Z22, 1408(CX)
+	VXORPS  Z22, Z22, Z22
+	VMOVUPS Z23, 1472(CX)
+	VXORPS  Z23, Z23, Z23
+
+end99:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -4212,20 +4820,20 @@ end93:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop95:
+loop100:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end97
+	JNE   end102
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end98
+	JLE   end103
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end98:
+end103:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4233,11 +4841,11 @@ end98:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end99
+	JLE     end104
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end99:
+end104:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4245,11 +4853,11 @@ end99:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end100
+	JLE     end105
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end100:
+end105:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4257,11 +4865,11 @@ end100:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end101
+	JLE     end106
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end101:
+end106:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4269,11 +4877,11 @@ end101:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end102
+	JLE     end107
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end102:
+end107:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -4281,29 +4889,29 @@ end102:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end103
+	JLE     end108
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end103:
+end108:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end96
+	JMP     end101
 
-end97:
+end102:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end104
+	JLE     end109
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end104:
+end109:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4311,11 +4919,11 @@ end104:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end105
+	JLE     end110
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end105:
+end110:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4323,11 +4931,11 @@ end105:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end106
+	JLE     end111
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end106:
+end111:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4335,11 +4943,11 @@ end106:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end107
+	JLE     end112
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end107:
+end112:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4347,11 +4955,11 @@ end107:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end108
+	JLE     end113
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end108:
+end113:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -4359,30 +4967,30 @@ end108:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end109
+	JLE     end114
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end109:
+end114:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end96:
+end101:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end110
+	JGE  end115
 
-loop111:
+loop116:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end112
+	JNE        end117
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -4394,38 +5002,38 @@ loop111:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end113
+	JCC        end118
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
 
-loop114:
+loop119:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop114
+	JCS        loop119
 	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
-end113:
+end118:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R12
 	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end115
+	JCC  end120
 	MOVQ R12, R13
 	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-loop116:
+loop121:
 	NOP
 	PREFETCHT1 (R12)
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
-	JCS        loop116
+	JCS        loop121
 	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
-end115:
+end120:
 	NOP
 
-end112:
+end117:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -4568,15 +5176,124 @@ end112:
 	VFMADD231PS  Z27, Z28, Z23
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
-	CMPQ         R10, 424(SP)
-	JLT          loop111
+	MOVQ         R10, R12
+	ANDQ         gemmArgs_blockMask+0(AX), R12
+	CMPQ         R12, $+0
+	JNE          end122
+	CMPQ         R10, gemmArgs_depth+0(AX)
+	JGE          end123
+	MOVQ         432(SP), R12
+	VMOVUPS      (R12), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      Z0, (R12)
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      64(R12), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      Z1, 64(R12)
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      128(R12), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      Z2, 128(R12)
+	VXORPS       Z2, Z2, Z2
+	VMOVUPS      192(R12), Z24
+	VADDPS       Z24, Z3, Z3
+	VMOVUPS      Z3, 192(R12)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      256(R12), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      Z4, 256(R12)
+	VXORPS       Z4, Z4, Z4
+	VMOVUPS      320(R12), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      Z5, 320(R12)
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      384(R12), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      Z6, 384(R12)
+	VXORPS       Z6, Z6, Z6
+	VMOVUPS      448(R12), Z24
+	VADDPS       Z24, Z7, Z7
+	VMOVUPS      Z7, 448(R12)
+	VXORPS       Z7, Z7, Z7
+	VMOVUPS      512(R12), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      Z8, 512(R12)
+	VXORPS       Z8, Z8, Z8
+	VMOVUPS      576(R12), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      Z9, 576(R12)
+	VXORPS       Z9, Z9, Z9
+	VMOVUPS      640(R12), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      Z10, 640(R12)
+	VXORPS       Z10, Z10, Z10
+	VMOVUPS      704(R12), Z24
+	VADDPS       Z24, Z11, Z11
+	VMOVUPS      Z11, 704(R12)
+	VXORPS       Z11, Z11, Z11
+	VMOVUPS      768(R12), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      Z12, 768(R12)
+	VXORPS       Z12, Z12, Z12
+	VMOVUPS      832(R12), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      Z13, 832(R12)
+	VXORPS       Z13, Z13, Z13
+	VMOVUPS      896(R12), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      Z14, 896(R12)
+	VXORPS       Z14, Z14, Z14
+	VMOVUPS      960(R12), Z24
+	VADDPS       Z24, Z15, Z15
+	VMOVUPS      Z15, 960(R12)
+	VXORPS       Z15, Z15, Z15
+	VMOVUPS      1024(R12), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      Z16, 1024(R12)
+	VXORPS       Z16, Z16, Z16
+	VMOVUPS      1088(R12), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      Z17, 1088(R12)
+	VXORPS       Z17, Z17, Z17
+	VMOVUPS      1152(R12), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      Z18, 1152(R12)
+	VXORPS       Z18, Z18, Z18
+	VMOVUPS      1216(R12), Z24
+	VADDPS       Z24, Z19, Z19
+	VMOVUPS      Z19, 1216(R12)
+	VXORPS       Z19, Z19, Z19
+	VMOVUPS      1280(R12), Z24
+	VADDPS       Z24, Z20, Z20
+	VMOVUPS      Z20, 1280(R12)
+	VXORPS       Z20, Z20, Z20
+	VMOVUPS      1344(R12), Z24
+	VADDPS       Z24, Z21, Z21
+	VMOVUPS      Z21, 1344(R12)
+	VXORPS       Z21, Z21, Z21
+	VMOVUPS      1408(R12), Z24
+	VADDPS       Z24, Z22, Z22
+	VMOVUPS      Z22, 1408(R12)
+	VXORPS       Z22, Z22, Z22
+	VMOVUPS      1472(R12), Z24
+	VADDPS       Z24, Z23, Z23
+	VMOVUPS      Z23, 1472(R12)
+	VXORPS       Z23, Z23, Z23
 
-end110:
+end123:
+	NOP
+
+end122:
+	NOP
+	CMPQ R10, 424(SP)
+	JLT  loop116
+
+end115:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end117
+	JGE  end124
 
-loop118:
+loop125:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -4615,17 +5332,71 @@ loop118:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop118
+	JLT          loop125
 
-end117:
+end124:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), DX
-	ADDQ      DX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop95
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop100
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end126
+	MOVQ    432(SP), CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(CX), Z24
+	VADDPS  Z24, Z1, Z1
+	VMOVUPS 128(CX), Z24
+	VADDPS  Z24, Z2, Z2
+	VMOVUPS 192(CX), Z24
+	VADDPS  Z24, Z3, Z3
+	VMOVUPS 256(CX), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 320(CX), Z24
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 384(CX), Z24
+	VADDPS  Z24, Z6, Z6
+	VMOVUPS 448(CX), Z24
+	VADDPS  Z24, Z7, Z7
+	VMOVUPS 512(CX), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 576(CX), Z24
+	VADDPS  Z24, Z9, Z9
+	VMOVUPS 640(CX), Z24
+	VADDPS  Z24, Z10, Z10
+	VMOVUPS 704(CX), Z24
+	VADDPS  Z24, Z11, Z11
+	VMOVUPS 768(CX), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 832(CX), Z24
+	VADDPS  Z24, Z13, Z13
+	VMOVUPS 896(CX), Z24
+	VADDPS  Z24, Z14, Z14
+	VMOVUPS 960(CX), Z24
+	VADDPS  Z24, Z15, Z15
+	VMOVUPS 1024(CX), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 1088(CX), Z24
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 1152(CX), Z24
+	VADDPS  Z24, Z18, Z18
+	VMOVUPS 1216(CX), Z24
+	VADDPS  Z24, Z19, Z19
+	VMOVUPS 1280(CX), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 1344(CX), Z24
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 1408(CX), Z24
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 1472(CX), Z24
+	VADDPS  Z24, Z23, Z23
+
+end126:
+	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end119
+	JEQ       end127
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -4681,10 +5452,10 @@ end117:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end119:
+end127:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end120
+	JEQ          end128
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -4736,7 +5507,7 @@ end119:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end120:
+end128:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -4771,13 +5542,13 @@ end120:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop63
-	JMP     end61
+	JGT     loop67
+	JMP     end65
 
-end62:
+end66:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end122
+	JLE   end130
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -4785,145 +5556,18 @@ end62:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop123:
+loop131:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end125
+	JNE   end133
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end126
+	JLE   end134
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end126:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end127
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end127:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end128
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end128:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end129
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end129:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end130
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end130:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end131
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end131:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end132
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end132:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end133
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end133:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end124
-
-end125:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end134
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end134:
 	NOP
@@ -4937,7 +5581,7 @@ end134:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end135
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end135:
@@ -4952,7 +5596,7 @@ end135:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end136
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end136:
@@ -4967,7 +5611,7 @@ end136:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end137
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -4982,7 +5626,7 @@ end137:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end138
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end138:
@@ -4997,7 +5641,7 @@ end138:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end139
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end139:
@@ -5012,7 +5656,7 @@ end139:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end140
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end140:
@@ -5027,7 +5671,7 @@ end140:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end141
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -5040,148 +5684,148 @@ end141:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
+	JMP        end132
 
-end124:
+end133:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end142
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end144
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end145
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end142
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end146
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end143
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end147
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end144
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end148
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end145
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end148:
+end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end149
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end146
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end149:
+end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end150
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end147
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end150:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end151
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	JLE        end148
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end151:
+end148:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end152
-	LEAQ       7(DX), DX
+	JLE        end149
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end152:
+end149:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end143
 
-end144:
+end132:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end153
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end150
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end152
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end153
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end153:
 	NOP
@@ -5195,7 +5839,7 @@ end153:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end154
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end154:
@@ -5210,7 +5854,7 @@ end154:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end155
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end155:
@@ -5225,7 +5869,7 @@ end155:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end156
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -5240,7 +5884,7 @@ end156:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end157
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end157:
@@ -5255,7 +5899,7 @@ end157:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end158
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end158:
@@ -5270,7 +5914,7 @@ end158:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end159
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end159:
@@ -5285,7 +5929,7 @@ end159:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end160
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -5298,14 +5942,141 @@ end160:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
+	JMP        end151
 
-end143:
+end152:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end161
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end161:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end162
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end163
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end163:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end164
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end165
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end166
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end167
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end168
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end168:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+
+end151:
 	NOP
 
-end142:
+end150:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end162
+	JEQ       end170
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -5338,9 +6109,9 @@ end142:
 	VMOVUPS   (CX), Z21
 	VMOVUPS   64(CX), Z22
 	VMOVUPS.Z 128(CX), K1, Z23
-	JMP       end161
+	JMP       end169
 
-end162:
+end170:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -5370,7 +6141,61 @@ end162:
 	VMOVAPS   Z2, Z20
 	VMOVAPS   Z2, Z23
 
-end161:
+end169:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end171
+	MOVQ    432(SP), CX
+	VMOVUPS Z0, (CX)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z1, 64(CX)
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS Z2, 128(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS Z3, 192(CX)
+	VXORPS  Z3, Z3, Z3
+	VMOVUPS Z4, 256(CX)
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z5, 320(CX)
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z6, 384(CX)
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z7, 448(CX)
+	VXORPS  Z7, Z7, Z7
+	VMOVUPS Z8, 512(CX)
+	VXORPS  Z8, Z8, Z8
+	VMOVUPS Z9, 576(CX)
+	VXORPS  Z9, Z9, Z9
+	VMOVUPS Z10, 640(CX)
+	VXORPS  Z10, Z10, Z10
+	VMOVUPS Z11, 704(CX)
+	VXORPS  Z11, Z11, Z11
+	VMOVUPS Z12, 768(CX)
+	VXORPS  Z12, Z12, Z12
+	VMOVUPS Z13, 832(CX)
+	VXORPS  Z13, Z13, Z13
+	VMOVUPS Z14, 896(CX)
+	VXORPS  Z14, Z14, Z14
+	VMOVUPS Z15, 960(CX)
+	VXORPS  Z15, Z15, Z15
+	VMOVUPS Z16, 1024(CX)
+	VXORPS  Z16, Z16, Z16
+	VMOVUPS Z17, 1088(CX)
+	VXORPS  Z17, Z17, Z17
+	VMOVUPS Z18, 1152(CX)
+	VXORPS  Z18, Z18, Z18
+	VMOVUPS Z19, 1216(CX)
+	VXORPS  Z19, Z19, Z19
+	VMOVUPS Z20, 1280(CX)
+	VXORPS  Z20, Z20, Z20
+	VMOVUPS Z21, 1344(CX)
+	VXORPS  Z21, Z21, Z21
+	VMOVUPS Z22, 1408(CX)
+	VXORPS  Z22, Z22, Z22
+	VMOVUPS Z23, 1472(CX)
+	VXORPS  Z23, Z23, Z23
+
+end171:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -5379,20 +6204,20 @@ end161:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop163:
+loop172:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end165
+	JNE   end174
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end166
+	JLE   end175
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end166:
+end175:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -5400,11 +6225,11 @@ end166:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end167
+	JLE     end176
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end167:
+end176:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -5412,11 +6237,11 @@ end167:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end168
+	JLE     end177
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end168:
+end177:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -5424,11 +6249,11 @@ end168:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end169
+	JLE     end178
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end169:
+end178:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -5436,11 +6261,11 @@ end169:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end170
+	JLE     end179
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end170:
+end179:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -5448,11 +6273,11 @@ end170:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end171
+	JLE     end180
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end171:
+end180:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -5460,11 +6285,11 @@ end171:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end172
+	JLE     end181
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end172:
+end181:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -5472,29 +6297,29 @@ end172:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end173
+	JLE     end182
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end173:
+end182:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end164
+	JMP     end173
 
-end165:
+end174:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end174
+	JLE     end183
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end174:
+end183:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -5502,11 +6327,11 @@ end174:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end175
+	JLE     end184
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end175:
+end184:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -5514,11 +6339,11 @@ end175:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end176
+	JLE     end185
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end176:
+end185:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -5526,11 +6351,11 @@ end176:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end177
+	JLE     end186
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end177:
+end186:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -5538,11 +6363,11 @@ end177:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end178
+	JLE     end187
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end178:
+end187:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -5550,11 +6375,11 @@ end178:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end179
+	JLE     end188
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end179:
+end188:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -5562,11 +6387,11 @@ end179:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end180
+	JLE     end189
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end180:
+end189:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -5574,30 +6399,30 @@ end180:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end181
+	JLE     end190
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end181:
+end190:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end164:
+end173:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end182
+	JGE  end191
 
-loop183:
+loop192:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end184
+	JNE        end193
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -5611,38 +6436,38 @@ loop183:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end185
+	JCC        end194
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop186:
+loop195:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop186
+	JCS        loop195
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end185:
+end194:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end187
+	JCC  end196
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop188:
+loop197:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop188
+	JCS        loop197
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end187:
+end196:
 	NOP
 
-end184:
+end193:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -5789,15 +6614,124 @@ end184:
 	VFMADD231PS  Z26, Z27, Z23
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
-	CMPQ         R12, 424(SP)
-	JLT          loop183
+	MOVQ         R12, R14
+	ANDQ         gemmArgs_blockMask+0(AX), R14
+	CMPQ         R14, $+0
+	JNE          end198
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JGE          end199
+	MOVQ         432(SP), R14
+	VMOVUPS      (R14), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      Z0, (R14)
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      64(R14), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      Z1, 64(R14)
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      128(R14), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      Z2, 128(R14)
+	VXORPS       Z2, Z2, Z2
+	VMOVUPS      192(R14), Z24
+	VADDPS       Z24, Z3, Z3
+	VMOVUPS      Z3, 192(R14)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      256(R14), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      Z4, 256(R14)
+	VXORPS       Z4, Z4, Z4
+	VMOVUPS      320(R14), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      Z5, 320(R14)
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      384(R14), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      Z6, 384(R14)
+	VXORPS       Z6, Z6, Z6
+	VMOVUPS      448(R14), Z24
+	VADDPS       Z24, Z7, Z7
+	VMOVUPS      Z7, 448(R14)
+	VXORPS       Z7, Z7, Z7
+	VMOVUPS      512(R14), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      Z8, 512(R14)
+	VXORPS       Z8, Z8, Z8
+	VMOVUPS      576(R14), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      Z9, 576(R14)
+	VXORPS       Z9, Z9, Z9
+	VMOVUPS      640(R14), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      Z10, 640(R14)
+	VXORPS       Z10, Z10, Z10
+	VMOVUPS      704(R14), Z24
+	VADDPS       Z24, Z11, Z11
+	VMOVUPS      Z11, 704(R14)
+	VXORPS       Z11, Z11, Z11
+	VMOVUPS      768(R14), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      Z12, 768(R14)
+	VXORPS       Z12, Z12, Z12
+	VMOVUPS      832(R14), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      Z13, 832(R14)
+	VXORPS       Z13, Z13, Z13
+	VMOVUPS      896(R14), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      Z14, 896(R14)
+	VXORPS       Z14, Z14, Z14
+	VMOVUPS      960(R14), Z24
+	VADDPS       Z24, Z15, Z15
+	VMOVUPS      Z15, 960(R14)
+	VXORPS       Z15, Z15, Z15
+	VMOVUPS      1024(R14), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      Z16, 1024(R14)
+	VXORPS       Z16, Z16, Z16
+	VMOVUPS      1088(R14), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      Z17, 1088(R14)
+	VXORPS       Z17, Z17, Z17
+	VMOVUPS      1152(R14), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      Z18, 1152(R14)
+	VXORPS       Z18, Z18, Z18
+	VMOVUPS      1216(R14), Z24
+	VADDPS       Z24, Z19, Z19
+	VMOVUPS      Z19, 1216(R14)
+	VXORPS       Z19, Z19, Z19
+	VMOVUPS      1280(R14), Z24
+	VADDPS       Z24, Z20, Z20
+	VMOVUPS      Z20, 1280(R14)
+	VXORPS       Z20, Z20, Z20
+	VMOVUPS      1344(R14), Z24
+	VADDPS       Z24, Z21, Z21
+	VMOVUPS      Z21, 1344(R14)
+	VXORPS       Z21, Z21, Z21
+	VMOVUPS      1408(R14), Z24
+	VADDPS       Z24, Z22, Z22
+	VMOVUPS      Z22, 1408(R14)
+	VXORPS       Z22, Z22, Z22
+	VMOVUPS      1472(R14), Z24
+	VADDPS       Z24, Z23, Z23
+	VMOVUPS      Z23, 1472(R14)
+	VXORPS       Z23, Z23, Z23
 
-end182:
+end199:
+	NOP
+
+end198:
+	NOP
+	CMPQ R12, 424(SP)
+	JLT  loop192
+
+end191:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end189
+	JGE  end200
 
-loop190:
+loop201:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -5837,17 +6771,71 @@ loop190:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop190
+	JLT          loop201
 
-end189:
+end200:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), DX
-	ADDQ      DX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop163
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop172
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end202
+	MOVQ    432(SP), CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(CX), Z24
+	VADDPS  Z24, Z1, Z1
+	VMOVUPS 128(CX), Z24
+	VADDPS  Z24, Z2, Z2
+	VMOVUPS 192(CX), Z24
+	VADDPS  Z24, Z3, Z3
+	VMOVUPS 256(CX), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 320(CX), Z24
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 384(CX), Z24
+	VADDPS  Z24, Z6, Z6
+	VMOVUPS 448(CX), Z24
+	VADDPS  Z24, Z7, Z7
+	VMOVUPS 512(CX), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 576(CX), Z24
+	VADDPS  Z24, Z9, Z9
+	VMOVUPS 640(CX), Z24
+	VADDPS  Z24, Z10, Z10
+	VMOVUPS 704(CX), Z24
+	VADDPS  Z24, Z11, Z11
+	VMOVUPS 768(CX), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 832(CX), Z24
+	VADDPS  Z24, Z13, Z13
+	VMOVUPS 896(CX), Z24
+	VADDPS  Z24, Z14, Z14
+	VMOVUPS 960(CX), Z24
+	VADDPS  Z24, Z15, Z15
+	VMOVUPS 1024(CX), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 1088(CX), Z24
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 1152(CX), Z24
+	VADDPS  Z24, Z18, Z18
+	VMOVUPS 1216(CX), Z24
+	VADDPS  Z24, Z19, Z19
+	VMOVUPS 1280(CX), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 1344(CX), Z24
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 1408(CX), Z24
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 1472(CX), Z24
+	VADDPS  Z24, Z23, Z23
+
+end202:
+	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end191
+	JEQ       end203
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -5905,10 +6893,10 @@ end189:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end191:
+end203:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end192
+	JEQ          end204
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -5960,7 +6948,7 @@ end191:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end192:
+end204:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5997,13 +6985,13 @@ end192:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop123
-	JMP     end121
+	JGT     loop131
+	JMP     end129
 
-end122:
+end130:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end194
+	JLE   end206
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -6011,206 +6999,31 @@ end122:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop195:
+loop207:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end197
+	JNE   end209
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end198
+	JLE   end210
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end198:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end199
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end199:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end200
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end200:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end201
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end201:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end202
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end202:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end203
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end203:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end204
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end204:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end205
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end205:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end196
-
-end197:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end206
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end206:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end207
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end207:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end208
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end208:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end209
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end209:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end210
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end210:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
+	MOVQ       SI, 32(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
+	CMPQ       8(SP), $+1
 	JLE        end211
-	MOVLQSX    20(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end211:
@@ -6218,16 +7031,72 @@ end211:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end212
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end212:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end213
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end213:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end214
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end214:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end215
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end215:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
 	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end212
-	MOVLQSX    24(DX), BX
+	JLE        end216
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end212:
+end216:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6237,12 +7106,131 @@ end212:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end213
+	JLE        end217
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end217:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end208
+
+end209:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end218
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end218:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end219
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end219:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end220
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end220:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end221
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end221:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end222
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end222:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end223
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end224
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end224:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end225
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end213:
+end225:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6251,208 +7239,33 @@ end213:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end196:
+end208:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end214
+	JEQ   end226
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end216
+	JNE   end228
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end217
+	JLE   end229
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end218
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end219
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end219:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end220
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end220:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end221
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end221:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end222
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end222:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end223
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end223:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end224
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end224:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end215
-
-end216:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end225
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end225:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end226
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end226:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end227
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end227:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end228
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end228:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end229
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end229:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
+	MOVQ       SI, 96(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
+	CMPQ       8(SP), $+1
 	JLE        end230
-	MOVLQSX    20(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end230:
@@ -6460,16 +7273,72 @@ end230:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end231
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end231:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end232
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end232:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end233
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end233:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end234
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end234:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end231
-	MOVLQSX    24(DX), BX
+	JLE        end235
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end231:
+end235:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6479,12 +7348,131 @@ end231:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end232
+	JLE        end236
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end236:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end227
+
+end228:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end237
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end237:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end238
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end238:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end239
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end239:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end240
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end240:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end241
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end241:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end242
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end242:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end243
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end243:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end244
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end232:
+end244:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6493,13 +7481,13 @@ end232:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end215:
+end227:
 	NOP
 
-end214:
+end226:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end234
+	JEQ       end246
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS.Z 64(CX), K1, Z1
@@ -6524,9 +7512,9 @@ end214:
 	MOVQ      88(SP), CX
 	VMOVUPS   (CX), Z14
 	VMOVUPS.Z 64(CX), K1, Z15
-	JMP       end233
+	JMP       end245
 
-end234:
+end246:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -6548,7 +7536,45 @@ end234:
 	VMOVAPS   Z1, Z13
 	VMOVAPS   Z1, Z15
 
-end233:
+end245:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end247
+	MOVQ    432(SP), CX
+	VMOVUPS Z0, (CX)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z1, 64(CX)
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS Z2, 128(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS Z3, 192(CX)
+	VXORPS  Z3, Z3, Z3
+	VMOVUPS Z4, 256(CX)
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z5, 320(CX)
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z6, 384(CX)
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z7, 448(CX)
+	VXORPS  Z7, Z7, Z7
+	VMOVUPS Z8, 512(CX)
+	VXORPS  Z8, Z8, Z8
+	VMOVUPS Z9, 576(CX)
+	VXORPS  Z9, Z9, Z9
+	VMOVUPS Z10, 640(CX)
+	VXORPS  Z10, Z10, Z10
+	VMOVUPS Z11, 704(CX)
+	VXORPS  Z11, Z11, Z11
+	VMOVUPS Z12, 768(CX)
+	VXORPS  Z12, Z12, Z12
+	VMOVUPS Z13, 832(CX)
+	VXORPS  Z13, Z13, Z13
+	VMOVUPS Z14, 896(CX)
+	VXORPS  Z14, Z14, Z14
+	VMOVUPS Z15, 960(CX)
+	VXORPS  Z15, Z15, Z15
+
+end247:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -6557,20 +7583,20 @@ end233:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop235:
+loop248:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end237
+	JNE   end250
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end238
+	JLE   end251
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end238:
+end251:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6578,11 +7604,11 @@ end238:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end239
+	JLE     end252
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end239:
+end252:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6590,11 +7616,11 @@ end239:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end240
+	JLE     end253
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end240:
+end253:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6602,11 +7628,11 @@ end240:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end241
+	JLE     end254
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end241:
+end254:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6614,11 +7640,11 @@ end241:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end242
+	JLE     end255
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end242:
+end255:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -6626,11 +7652,11 @@ end242:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end243
+	JLE     end256
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end243:
+end256:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -6638,11 +7664,11 @@ end243:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end244
+	JLE     end257
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end244:
+end257:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -6650,29 +7676,29 @@ end244:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end245
+	JLE     end258
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end245:
+end258:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end236
+	JMP     end249
 
-end237:
+end250:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end246
+	JLE     end259
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end246:
+end259:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6680,11 +7706,11 @@ end246:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end247
+	JLE     end260
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end247:
+end260:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6692,11 +7718,11 @@ end247:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end248
+	JLE     end261
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end248:
+end261:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6704,11 +7730,11 @@ end248:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end249
+	JLE     end262
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end249:
+end262:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6716,11 +7742,11 @@ end249:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end250
+	JLE     end263
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end250:
+end263:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -6728,11 +7754,11 @@ end250:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end251
+	JLE     end264
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end251:
+end264:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -6740,11 +7766,11 @@ end251:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end252
+	JLE     end265
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end252:
+end265:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -6752,30 +7778,30 @@ end252:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end253
+	JLE     end266
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end253:
+end266:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end236:
+end249:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end254
+	JGE  end267
 
-loop255:
+loop268:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end256
+	JNE        end269
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -6789,38 +7815,38 @@ loop255:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end257
+	JCC        end270
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop258:
+loop271:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop258
+	JCS        loop271
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end257:
+end270:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end259
+	JCC  end272
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop260:
+loop273:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop260
+	JCS        loop273
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end259:
+end272:
 	NOP
 
-end256:
+end269:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -6931,15 +7957,92 @@ end256:
 	VFMADD231PS  Z17, Z18, Z15
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
-	CMPQ         R12, 424(SP)
-	JLT          loop255
+	MOVQ         R12, R14
+	ANDQ         gemmArgs_blockMask+0(AX), R14
+	CMPQ         R14, $+0
+	JNE          end274
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JGE          end275
+	MOVQ         432(SP), R14
+	VMOVUPS      (R14), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      Z0, (R14)
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      64(R14), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      Z1, 64(R14)
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      128(R14), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      Z2, 128(R14)
+	VXORPS       Z2, Z2, Z2
+	VMOVUPS      192(R14), Z16
+	VADDPS       Z16, Z3, Z3
+	VMOVUPS      Z3, 192(R14)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      256(R14), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      Z4, 256(R14)
+	VXORPS       Z4, Z4, Z4
+	VMOVUPS      320(R14), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      Z5, 320(R14)
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      384(R14), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      Z6, 384(R14)
+	VXORPS       Z6, Z6, Z6
+	VMOVUPS      448(R14), Z16
+	VADDPS       Z16, Z7, Z7
+	VMOVUPS      Z7, 448(R14)
+	VXORPS       Z7, Z7, Z7
+	VMOVUPS      512(R14), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      Z8, 512(R14)
+	VXORPS       Z8, Z8, Z8
+	VMOVUPS      576(R14), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      Z9, 576(R14)
+	VXORPS       Z9, Z9, Z9
+	VMOVUPS      640(R14), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      Z10, 640(R14)
+	VXORPS       Z10, Z10, Z10
+	VMOVUPS      704(R14), Z16
+	VADDPS       Z16, Z11, Z11
+	VMOVUPS      Z11, 704(R14)
+	VXORPS       Z11, Z11, Z11
+	VMOVUPS      768(R14), Z16
+	VADDPS       Z16, Z12, Z12
+	VMOVUPS      Z12, 768(R14)
+	VXORPS       Z12, Z12, Z12
+	VMOVUPS      832(R14), Z16
+	VADDPS       Z16, Z13, Z13
+	VMOVUPS      Z13, 832(R14)
+	VXORPS       Z13, Z13, Z13
+	VMOVUPS      896(R14), Z16
+	VADDPS       Z16, Z14, Z14
+	VMOVUPS      Z14, 896(R14)
+	VXORPS       Z14, Z14, Z14
+	VMOVUPS      960(R14), Z16
+	VADDPS       Z16, Z15, Z15
+	VMOVUPS      Z15, 960(R14)
+	VXORPS       Z15, Z15, Z15
 
-end254:
+end275:
+	NOP
+
+end274:
+	NOP
+	CMPQ R12, 424(SP)
+	JLT  loop268
+
+end267:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end261
+	JGE  end276
 
-loop262:
+loop277:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -6970,17 +8073,55 @@ loop262:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop262
+	JLT          loop277
 
-end261:
+end276:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), DX
-	ADDQ      DX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop235
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop248
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end278
+	MOVQ    432(SP), CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z0, Z0
+	VMOVUPS 64(CX), Z16
+	VADDPS  Z16, Z1, Z1
+	VMOVUPS 128(CX), Z16
+	VADDPS  Z16, Z2, Z2
+	VMOVUPS 192(CX), Z16
+	VADDPS  Z16, Z3, Z3
+	VMOVUPS 256(CX), Z16
+	VADDPS  Z16, Z4, Z4
+	VMOVUPS 320(CX), Z16
+	VADDPS  Z16, Z5, Z5
+	VMOVUPS 384(CX), Z16
+	VADDPS  Z16, Z6, Z6
+	VMOVUPS 448(CX), Z16
+	VADDPS  Z16, Z7, Z7
+	VMOVUPS 512(CX), Z16
+	VADDPS  Z16, Z8, Z8
+	VMOVUPS 576(CX), Z16
+	VADDPS  Z16, Z9, Z9
+	VMOVUPS 640(CX), Z16
+	VADDPS  Z16, Z10, Z10
+	VMOVUPS 704(CX), Z16
+	VADDPS  Z16, Z11, Z11
+	VMOVUPS 768(CX), Z16
+	VADDPS  Z16, Z12, Z12
+	VMOVUPS 832(CX), Z16
+	VADDPS  Z16, Z13, Z13
+	VMOVUPS 896(CX), Z16
+	VADDPS  Z16, Z14, Z14
+	VMOVUPS 960(CX), Z16
+	VADDPS  Z16, Z15, Z15
+
+end278:
+	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end263
+	JEQ       end279
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -7022,10 +8163,10 @@ end261:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end263:
+end279:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end264
+	JEQ          end280
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -7061,7 +8202,7 @@ end263:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end264:
+end280:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -7090,10 +8231,10 @@ end264:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop195
-	JMP     end193
+	JGT     loop207
+	JMP     end205
 
-end194:
+end206:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -7102,20 +8243,20 @@ end194:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop265:
+loop281:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end267
+	JNE   end283
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end268
+	JLE   end284
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end268:
+end284:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7124,11 +8265,11 @@ end268:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end269
+	JLE        end285
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end269:
+end285:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7137,11 +8278,11 @@ end269:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end270
+	JLE        end286
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end270:
+end286:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7150,11 +8291,11 @@ end270:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end271
+	JLE        end287
 	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end271:
+end287:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7163,11 +8304,11 @@ end271:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end272
+	JLE        end288
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end272:
+end288:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7176,11 +8317,11 @@ end272:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end273
+	JLE        end289
 	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end273:
+end289:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7189,11 +8330,11 @@ end273:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end274
+	JLE        end290
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end274:
+end290:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7202,31 +8343,31 @@ end274:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end275
+	JLE        end291
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end275:
+end291:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end266
+	JMP        end282
 
-end267:
+end283:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end276
+	JLE     end292
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end276:
+end292:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7235,11 +8376,11 @@ end276:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end277
+	JLE        end293
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end277:
+end293:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7248,11 +8389,11 @@ end277:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end278
+	JLE        end294
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end278:
+end294:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7261,11 +8402,11 @@ end278:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end279
+	JLE        end295
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end279:
+end295:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7274,11 +8415,11 @@ end279:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end280
+	JLE        end296
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end280:
+end296:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7287,11 +8428,11 @@ end280:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end281
+	JLE        end297
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end281:
+end297:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7300,11 +8441,11 @@ end281:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end282
+	JLE        end298
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end282:
+end298:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7313,12 +8454,12 @@ end282:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end283
+	JLE        end299
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end283:
+end299:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7326,22 +8467,22 @@ end283:
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 
-end266:
+end282:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end284
+	JEQ   end300
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end286
+	JNE   end302
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end287
+	JLE   end303
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end287:
+end303:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7350,11 +8491,11 @@ end287:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end288
+	JLE        end304
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end288:
+end304:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7363,11 +8504,11 @@ end288:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end289
+	JLE        end305
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end289:
+end305:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7376,11 +8517,11 @@ end289:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end290
+	JLE        end306
 	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end290:
+end306:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7389,11 +8530,11 @@ end290:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end291
+	JLE        end307
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end291:
+end307:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7402,11 +8543,11 @@ end291:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end292
+	JLE        end308
 	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end292:
+end308:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7415,11 +8556,11 @@ end292:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end293
+	JLE        end309
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end293:
+end309:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7428,31 +8569,31 @@ end293:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end294
+	JLE        end310
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end294:
+end310:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end285
+	JMP        end301
 
-end286:
+end302:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end295
+	JLE     end311
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end295:
+end311:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7461,11 +8602,11 @@ end295:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end296
+	JLE        end312
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end296:
+end312:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7474,11 +8615,11 @@ end296:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end297
+	JLE        end313
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end297:
+end313:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7487,11 +8628,11 @@ end297:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end298
+	JLE        end314
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end298:
+end314:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7500,11 +8641,11 @@ end298:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end299
+	JLE        end315
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end299:
+end315:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7513,11 +8654,11 @@ end299:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end300
+	JLE        end316
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end300:
+end316:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7526,11 +8667,11 @@ end300:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end301
+	JLE        end317
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end301:
+end317:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7539,12 +8680,12 @@ end301:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end302
+	JLE        end318
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end302:
+end318:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7552,13 +8693,13 @@ end302:
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 
-end285:
+end301:
 	NOP
 
-end284:
+end300:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end304
+	JEQ       end320
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z0
 	MOVQ      40(SP), CX
@@ -7575,9 +8716,9 @@ end284:
 	VMOVUPS.Z (CX), K1, Z6
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z7
-	JMP       end303
+	JMP       end319
 
-end304:
+end320:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -7591,7 +8732,29 @@ end304:
 	VMOVAPS   Z0, Z6
 	VMOVAPS   Z0, Z7
 
-end303:
+end319:
+	NOP
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end321
+	MOVQ    432(SP), CX
+	VMOVUPS Z0, (CX)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z1, 64(CX)
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS Z2, 128(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS Z3, 192(CX)
+	VXORPS  Z3, Z3, Z3
+	VMOVUPS Z4, 256(CX)
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z5, 320(CX)
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z6, 384(CX)
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z7, 448(CX)
+	VXORPS  Z7, Z7, Z7
+
+end321:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -7600,20 +8763,20 @@ end303:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop305:
+loop322:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end307
+	JNE   end324
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end308
+	JLE   end325
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end308:
+end325:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7621,11 +8784,11 @@ end308:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end309
+	JLE     end326
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end309:
+end326:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7633,11 +8796,11 @@ end309:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end310
+	JLE     end327
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end310:
+end327:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7645,11 +8808,11 @@ end310:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end311
+	JLE     end328
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end311:
+end328:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7657,11 +8820,11 @@ end311:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end312
+	JLE     end329
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end312:
+end329:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7669,11 +8832,11 @@ end312:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end313
+	JLE     end330
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end313:
+end330:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -7681,11 +8844,11 @@ end313:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end314
+	JLE     end331
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end314:
+end331:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -7693,29 +8856,29 @@ end314:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end315
+	JLE     end332
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end315:
+end332:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end306
+	JMP     end323
 
-end307:
+end324:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end316
+	JLE     end333
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end316:
+end333:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7723,11 +8886,11 @@ end316:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end317
+	JLE     end334
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end317:
+end334:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7735,11 +8898,11 @@ end317:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end318
+	JLE     end335
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end318:
+end335:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7747,11 +8910,11 @@ end318:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end319
+	JLE     end336
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end319:
+end336:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7759,11 +8922,11 @@ end319:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end320
+	JLE     end337
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end320:
+end337:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7771,11 +8934,11 @@ end320:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end321
+	JLE     end338
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end321:
+end338:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -7783,11 +8946,11 @@ end321:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end322
+	JLE     end339
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end322:
+end339:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -7795,25 +8958,25 @@ end322:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end323
+	JLE     end340
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end323:
+end340:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end306:
+end323:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end324
+	JGE  end341
 
-loop325:
+loop342:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -7890,15 +9053,60 @@ loop325:
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
-	CMPQ         R12, 424(SP)
-	JLT          loop325
+	MOVQ         R12, R14
+	ANDQ         gemmArgs_blockMask+0(AX), R14
+	CMPQ         R14, $+0
+	JNE          end343
+	CMPQ         R12, gemmArgs_depth+0(AX)
+	JGE          end344
+	MOVQ         432(SP), R14
+	VMOVUPS      (R14), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      Z0, (R14)
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      64(R14), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      Z1, 64(R14)
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      128(R14), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      Z2, 128(R14)
+	VXORPS       Z2, Z2, Z2
+	VMOVUPS      192(R14), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      Z3, 192(R14)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      256(R14), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      Z4, 256(R14)
+	VXORPS       Z4, Z4, Z4
+	VMOVUPS      320(R14), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      Z5, 320(R14)
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      384(R14), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      Z6, 384(R14)
+	VXORPS       Z6, Z6, Z6
+	VMOVUPS      448(R14), Z8
+	VADDPS       Z8, Z7, Z7
+	VMOVUPS      Z7, 448(R14)
+	VXORPS       Z7, Z7, Z7
 
-end324:
+end344:
+	NOP
+
+end343:
+	NOP
+	CMPQ R12, 424(SP)
+	JLT  loop342
+
+end341:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end326
+	JGE  end345
 
-loop327:
+loop346:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -7920,17 +9128,39 @@ loop327:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop327
+	JLT          loop346
 
-end326:
+end345:
 	NOP
-	MOVQ      gemmArgs_tapStep+0(AX), DX
-	ADDQ      DX, 16(SP)
-	SUBQ      $+1, 24(SP)
-	CMPQ      24(SP), $+0
-	JGT       loop305
+	MOVQ    gemmArgs_tapStep+0(AX), DX
+	ADDQ    DX, 16(SP)
+	SUBQ    $+1, 24(SP)
+	CMPQ    24(SP), $+0
+	JGT     loop322
+	CMPQ    gemmArgs_blockMask+0(AX), $-1
+	JEQ     end347
+	MOVQ    432(SP), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(CX), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(CX), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(CX), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 256(CX), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 320(CX), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 384(CX), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 448(CX), Z8
+	VADDPS  Z8, Z7, Z7
+
+end347:
+	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end328
+	JEQ       end348
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -7956,10 +9186,10 @@ end326:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end328:
+end348:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end329
+	JEQ          end349
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -7979,7 +9209,7 @@ end328:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end329:
+end349:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -8000,15 +9230,15 @@ end329:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop265
+	JGT     loop281
 
-end193:
+end205:
 	NOP
 
-end121:
+end129:
 	NOP
 
-end61:
+end65:
 	NOP
 
 end1:

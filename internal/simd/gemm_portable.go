@@ -44,7 +44,7 @@ func (p *gemmArgs) portable(depth int, depthwise bool) {
 				a = zeros[:width]
 			}
 			if !depthwise {
-				addRowProduct(sums, a, b[t*depth*stride:], stride)
+				p.addTap(sums, a, b[t*depth*stride:], stride)
 				continue
 			}
 			for n, x := range a {
@@ -53,6 +53,20 @@ func (p *gemmArgs) portable(depth int, depthwise bool) {
 		}
 		p.finish(sums, i)
 		copy(c, sums)
+	}
+}
+
+func (p *gemmArgs) addTap(sums, a, b []float32, stride int) {
+	if p.blockMask < 0 {
+		addRowProduct(sums, a, b, stride)
+		return
+	}
+	for k := 0; k < len(a); k += blockDepth {
+		var block [16]float32
+		addRowProduct(block[:len(sums)], a[k:min(k+blockDepth, len(a))], b[k*stride:], stride)
+		for n := range sums {
+			sums[n] += block[n]
+		}
 	}
 }
 

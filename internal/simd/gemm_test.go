@@ -57,6 +57,7 @@ func TestGemmMatchesDefinition(t *testing.T) {
 			if depthwise {
 				width = g.N
 			}
+			g.Blocked = r.IntN(2) == 0
 			g.TapStep, g.Accumulate, g.Clamp = g.M+r.IntN(2), r.IntN(2) == 0, r.IntN(2) == 0
 			g.A, g.C = drawRows(t, r, g.Taps*g.TapStep, width), drawRows(t, r, g.M, g.N)
 			g.B = RowMajor(isa, smallIntegers(r, g.Taps*g.K*g.N), g.N, g.N)
@@ -97,6 +98,20 @@ func TestGemmMatchesDefinition(t *testing.T) {
 				t.Fatalf("%dx%dx%d: got %v, want %v", g.M, g.N, g.K, g.C.Data, want.Data)
 			}
 		}))
+	}
+}
+
+// After 2^24, a plain sum no longer notices ones; the later blocks of a blocked sum still count.
+func TestBlockedGemmKeepsSmallTerms(t *testing.T) {
+	const depth = 4 * blockDepth
+	ones := slices.Repeat([]float32{1}, depth)
+	for _, isa := range Available() {
+		c := []float32{0}
+		g := Gemm{M: 1, N: 1, K: depth, Blocked: true, A: Rows{Data: slices.Clone(ones)}, B: RowMajor(isa, ones, 1, 1), C: Rows{Data: c}}
+		g.A.Data[0] = 1 << 24
+		if g.Run(isa); c[0] != 1<<24+3*blockDepth {
+			t.Errorf("%v: got %v, want %v", isa, c[0], 1<<24+3*blockDepth)
+		}
 	}
 }
 

@@ -38,7 +38,7 @@ type TileEpilogue struct {
 	Lo, Hi   float32
 }
 
-const maxPatch, maxTile = 9, 6
+const maxPatch, maxTile = 9, 5
 
 // winogradArgs describes either transform of one tile. Pixels are listed row by row.
 type winogradArgs struct {

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/bevrt/bevrt/internal/simd/gen/vec"
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/internal/simd/gen/vec"
+)
 
 var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
 	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, false) }},
@@ -24,6 +28,7 @@ type gemm struct {
 	// Stack slots.
 	first, left           vec.Addr // the tile's first row, and the rows from there to the end
 	tapFirst, tapsLeft    vec.Addr
+	carried               vec.Addr // points to the totals of a blocked sum
 	unrolledDepth         vec.Addr
 	cRows, residualRows   vec.Addr // the tile's row pointers
 	spareRow, spareRowPtr vec.Addr // stands in for absent rows of C
@@ -54,7 +59,10 @@ func newGemm(m *vec.Machine, widest int) *gemm {
 func emitPanel(m *vec.Machine, depthwise bool) {
 	widest := widestTile(m)
 	g := newGemm(m, widest)
-	g.depthwise = depthwise
+	if g.depthwise = depthwise; !depthwise {
+		g.carried = m.Local(wordSize)
+		m.Set(g.carried, m.LocalVectors(m.Vectors))
+	}
 	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
 		func() { g.tiles(widest, vec.Whole) },
 		func() { g.partialPanel(widest) })
@@ -86,7 +94,11 @@ func (g *gemm) tiles(vectors int, tail vec.Tail) {
 		g.locateOutputs("c", g.cRows, g.spareRowPtr)
 		g.If(g.hasResidual(), func() { g.locateOutputs("residual", g.residualRows, g.arg("zeros")) })
 		sums := g.start()
+		g.ifBlocked(func() { g.carry(sums, false) })
 		g.sumTaps(sums)
+		g.ifBlocked(func() {
+			g.eachCarried(sums, func(sum vec.Vec, a vec.Addr) { g.AddTo(sum, g.Load(a, vec.Whole)) })
+		})
 		g.finish(sums)
 		g.Inc(g.first, vec.Imm(g.rows))
 		g.Dec(g.left, vec.Imm(g.rows))
@@ -174,6 +186,31 @@ func (g *gemm) start() [][]vec.Vec {
 	return sums
 }
 
+func (g *gemm) ifBlocked(then func()) {
+	if !g.depthwise {
+		g.If(vec.Is(g.arg("blockMask"), vec.Ne, vec.Imm(-1)), then)
+	}
+}
+
+// eachCarried visits every sum with the place on the stack for the total of the earlier blocks.
+func (g *gemm) eachCarried(sums [][]vec.Vec, visit func(sum vec.Vec, a vec.Addr)) {
+	p := g.Int(g.carried)
+	for i, sum := range slices.Concat(sums...) {
+		visit(sum, p.At(i*g.Bytes()))
+	}
+}
+
+// carry moves the sums to the stack, or adds them to what is there, and starts them again.
+func (g *gemm) carry(sums [][]vec.Vec, add bool) {
+	g.eachCarried(sums, func(sum vec.Vec, a vec.Addr) {
+		if add {
+			g.AddTo(sum, g.Load(a, vec.Whole))
+		}
+		g.Store(a, sum, vec.Whole)
+		g.Clear(sum)
+	})
+}
+
 func (g *gemm) sumTaps(sums [][]vec.Vec) {
 	b, first := g.Int(g.arg("b")), g.Int(g.first)
 	g.Inc(first, g.arg("firstTap"))
@@ -224,6 +261,11 @@ func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
 			step(i)
 		}
 		g.Inc(k, vec.Imm(4*gemmUnroll))
+		withinBlock := g.Int(k)
+		g.Keep(withinBlock, g.arg("blockMask"))
+		g.If(vec.Is(withinBlock, vec.Eq, vec.Imm(0)), func() {
+			g.If(vec.Is(k, vec.Lt, g.arg("depth")), func() { g.carry(sums, true) })
+		})
 	})
 	g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() {
 		step(0)

@@ -14,13 +14,12 @@ type form struct {
 }
 
 // The points come in opposite pairs, which halves the work of the transforms. They are short binary
-// fractions, so the input and output matrices are exact in float32, and among those they gave the
-// least rounding error on random data.
+// fractions, so the input and output matrices are exact in float32, and among those they amplify
+// rounding errors the least. Six outputs would save 7% over five, and double the error.
 var forms = []form{
-	toomCook(3, 0, 5./8, -5./8, 3./2, -3./2),
-	toomCook(3, 5./16, -5./16, 7./8, -7./8, 7./4, -7./4),
-	toomCook(3, 0, 1, -1, 2, -2, 1./2, -1./2),
-	polyphase(toomCook(2, 1./2, -1./2, 3./2, -3./2)),
+	toomCook(3, 0, 11./16, -11./16, 23./16, -23./16),
+	toomCook(3, 5./16, -5./16, 7./8, -7./8, 13./8, -13./8),
+	polyphase(toomCook(2, 7./16, -7./16, 19./16, -19./16)),
 }
 
 // toomCook derives the algorithm that interpolates at the given points and at infinity.

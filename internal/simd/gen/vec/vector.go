@@ -130,9 +130,12 @@ func (m *Machine) Const(x float32) Vec { return m.Bits(math.Float32bits(x)) }
 // Zero returns a vector of zeros.
 func (m *Machine) Zero() Vec {
 	v := m.NewVec()
-	m.x86.VXORPS(v.r, v.r, v.r)
+	m.Clear(v)
 	return v
 }
+
+// Clear sets v to zeros, in place.
+func (m *Machine) Clear(v Vec) { m.x86.VXORPS(v.r, v.r, v.r) }
 
 // Assign is dst = v, for values that a loop or a branch carries.
 func (m *Machine) Assign(dst, v Vec) { m.x86.VMOVAPS(v.r, dst.r) }
