@@ -132,7 +132,7 @@ func (j *numberRows) Do(_ *cpu.Worker, part int) {
 // writeSites writes the outputs of [Sort] and [Unique]. Only the latter has groups.
 type writeSites struct {
 	runs
-	width                              int
+	width                        int
 	coords, sites, order, groups []int32
 }
 

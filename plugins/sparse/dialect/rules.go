@@ -102,7 +102,9 @@ func fuseDensify(p ops.Patch) error {
 	return nil
 }
 
-func overwrites(scatter std.ScatterND) bool { return scatter.Reduction == "" || scatter.Reduction == "none" }
+func overwrites(scatter std.ScatterND) bool {
+	return scatter.Reduction == "" || scatter.Reduction == "none"
+}
 
 func isZeros(v *graph.Value) bool {
 	return v.Type == tensor.Float32 && v.Const != nil && !slices.ContainsFunc(tensor.Cast[uint32](v.Const.Bytes()), func(bits uint32) bool { return bits != 0 })

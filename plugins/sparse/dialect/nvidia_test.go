@@ -1,0 +1,80 @@
+package dialect_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/plugins/sparse"
+	"github.com/bevrt/bevrt/plugins/sparse/dialect"
+	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+func TestNVIDIAInputs(t *testing.T) {
+	g, _ := loadCase(t, "unet")
+	engine, err := bevrt.New(g)
+	must(t, err)
+	defer engine.Close()
+	var got []string
+	for _, port := range engine.Inputs() {
+		got = append(got, port.Name+" "+port.String())
+	}
+	if want := []string{"0 float16[voxels,4]", "indices int32[voxels,4]"}; !slices.Equal(got, want) {
+		t.Errorf("the inputs are %q, want %q", got, want)
+	}
+}
+
+func TestNVIDIAAddOnDifferentRows(t *testing.T) {
+	m, shape := newModel(), list(2, 2)
+	x := m.input("0", floats(1, 1, 10), nil)
+	m.in[dialect.IndicesInput] = ints(3, 0, 1, 1, 0, 0, 0)
+	weights := constant(sparsetest.Relayout(floats(1, 1, 2, 3).View(tensor.RowMajor(1, 3, 1, 1)), sparse.OutTapsIn))
+	y := m.node("SparseConvolution", attrs{"input_spatial_shape": shape, "padding": list(0, 1)}, 1, x, weights)
+	dense := m.node("ScatterDense", attrs{"output_shape": list(1, 1, 2, 2)}, 1, m.node("QuantAdd", nil, 1, x, y[0])...)
+	got, _, err := m.run(t, m.node("Reshape", attrs{"dims": list(2, 2)}, 1, dense...)...)
+	must(t, err)
+	near(t, "the sum", got[0], floats(2, 30, 10, 3, 3), 0)
+}
+
+func TestNVIDIAErrors(t *testing.T) {
+	set := func(node int, name string, value any) func(*graph.Graph) {
+		return func(g *graph.Graph) { g.Nodes[(node+len(g.Nodes))%len(g.Nodes)].Attrs[name] = value }
+	}
+	const block, firstAdd, firstInverse, firstConcat = 2, 4, 11, 12
+	for file, edits := range map[string]map[string]func(*graph.Graph){
+		"unet": {
+			`rulebook "subm1" is submanifold`:        set(block+1, "dilation", list(2, 2, 2)),
+			`"subm0" was built on other rows`:        set(block, "rulebook", "subm0"),
+			"no earlier layer has that name":         set(firstInverse, "rulebook", "down3"),
+			"cannot be the inverse of rulebook":      set(firstInverse, "rulebook", "down1"),
+			"needs the name of an earlier":           set(firstInverse, "rulebook", ""),
+			`"activation" is "LeakyReLU"`:            set(block, "activation", "LeakyReLU"),
+			`"groups" is 2`:                          set(block, "groups", int64(2)),
+			`unknown attribute "colour"`:             set(block, "colour", "red"),
+			"but the layers so far give [8 7 5]":     set(block, "input_spatial_shape", list(5, 7, 8)),
+			"the kernel size is [1 3 9], but":        set(block, "kernel_size", list(1, 3, 9)),
+			`"axis" is 0`:                            set(firstConcat, "axis", int64(0)),
+			`"input_spatial_shape": the grid has 0`:  func(g *graph.Graph) { delete(g.Nodes[0].Attrs, "input_spatial_shape") },
+			"not supported on a sparse tensor":       func(g *graph.Graph) { g.Nodes[firstAdd].OpType = "Mul" },
+			"adds tensors on different grids":        func(g *graph.Graph) { g.Nodes[firstAdd].Inputs[1] = g.Inputs[0] },
+			"tensors that are not on the same rows":  func(g *graph.Graph) { g.Nodes[firstConcat].Inputs[1] = g.Inputs[0] },
+			"input 0 is not a sparse tensor":         func(g *graph.Graph) { g.Nodes[block].Inputs[0] = g.Nodes[block].Inputs[1] },
+			"must have features [N,C] as its first":  func(g *graph.Graph) { g.Inputs[0].Shape = nil },
+			"channels of the features and the weigh": func(g *graph.Graph) { g.Inputs[0].Shape = graph.ShapeOf(1, 5) },
+		},
+		"centerpoint-backbone": {
+			`"output_layout" is "NHWzC"`:      set(-2, "output_layout", "NHWzC"),
+			"want 1, the channels and then":   set(-2, "output_shape", list(1, 4, 6, 4, 2)),
+			"channels of the features and th": set(-2, "output_shape", list(1, 5, 2, 6, 4)),
+		},
+	} {
+		for want, edit := range edits {
+			g, _ := loadCase(t, file)
+			edit(g)
+			_, err := bevrt.New(g)
+			wantError(t, err, want)
+		}
+	}
+}
