@@ -2177,20 +2177,323 @@ TEXT ·softmaxRowsAVX2(SB), $0-8
 	VBROADCASTSS bits3c1e5fb0<>+0(SB), Y4
 	VBROADCASTSS bits3aaf6433<>+0(SB), Y5
 	VBROADCASTSS bitsc2dc0000<>+0(SB), Y6
+	CMPQ         rowArgs_n+0(AX), $+2
+	JNE          end2
 	MOVQ         rowArgs_dst+0(AX), CX
 	MOVQ         rowArgs_src+0(AX), DX
-	MOVQ         rowArgs_n+0(AX), BX
-	MOVQ         rowArgs_n+0(AX), SI
-	ANDQ         $+7, SI
-	SUBQ         SI, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         SI, DI
-	NEGQ         DI
-	LEAQ         tails<>+0(SB), R8
-	VMOVUPS      32(R8)(DI*4), Y7
-	MOVQ         rowArgs_rows+0(AX), DI
+	MOVQ         rowArgs_rows+0(AX), AX
+	IMUL3Q       $+2, AX, AX
+	MOVQ         $+0, BX
+	CMPQ         AX, $+8
+	JLT          end3
 
-loop1:
+loop4:
+	NOP
+	VMOVUPS      (DX)(BX*1), Y7
+	VPERMILPS    $0xb1, Y7, Y8
+	VMAXPS       Y7, Y8, Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y8
+	VMULPS       Y8, Y7, Y7
+	VROUNDPS     $0x08, Y7, Y8
+	VSUBPS       Y8, Y7, Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y4, Y9, Y10
+	VFMADD213PS  Y3, Y9, Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VFMADD213PS  Y1, Y9, Y10
+	VFMADD213PS  Y0, Y9, Y10
+	VCMPPS       $0x15, Y6, Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VPSRAD       $0x01, Y8, Y9
+	VPSLLD       $0x17, Y9, Y11
+	VBROADCASTSS bits3f800000<>+0(SB), Y12
+	VPADDD       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y10
+	VPSUBD       Y9, Y8, Y8
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS bits3f800000<>+0(SB), Y9
+	VPADDD       Y9, Y8, Y8
+	VMULPS       Y8, Y10, Y8
+	VANDPS       Y7, Y8, Y7
+	VPERMILPS    $0xb1, Y7, Y8
+	VADDPS       Y8, Y7, Y8
+	VDIVPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)(BX*1)
+	ADDQ         $+32, BX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+end3:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end5
+	NEGQ         AX
+	LEAQ         tails<>+0(SB), SI
+	VMOVUPS      32(SI)(AX*4), Y7
+	VMASKMOVPS   (DX)(BX*1), Y7, Y8
+	VPERMILPS    $0xb1, Y8, Y9
+	VMAXPS       Y8, Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y9
+	VMULPS       Y9, Y8, Y8
+	VROUNDPS     $0x08, Y8, Y9
+	VSUBPS       Y9, Y8, Y10
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y10, Y5
+	VFMADD213PS  Y3, Y10, Y5
+	VFMADD213PS  Y2, Y10, Y5
+	VFMADD213PS  Y1, Y10, Y5
+	VFMADD213PS  Y0, Y10, Y5
+	VCMPPS       $0x15, Y6, Y8, Y0
+	VCVTPS2DQ    Y9, Y1
+	VPSRAD       $0x01, Y1, Y2
+	VPSLLD       $0x17, Y2, Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VMULPS       Y3, Y5, Y3
+	VPSUBD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VANDPS       Y0, Y1, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y7, (CX)(BX*1)
+
+end5:
+	NOP
+	JMP end1
+
+end2:
+	NOP
+	CMPQ   rowArgs_n+0(AX), $+4
+	JNE    end7
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_rows+0(AX), AX
+	IMUL3Q $+4, AX, AX
+	MOVQ   $+0, BX
+	CMPQ   AX, $+8
+	JLT    end8
+
+loop9:
+	NOP
+	VMOVUPS      (DX)(BX*1), Y7
+	VPERMILPS    $0x4e, Y7, Y8
+	VMAXPS       Y7, Y8, Y8
+	VPERMILPS    $0xb1, Y8, Y9
+	VMAXPS       Y8, Y9, Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y8
+	VMULPS       Y8, Y7, Y7
+	VROUNDPS     $0x08, Y7, Y8
+	VSUBPS       Y8, Y7, Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y4, Y9, Y10
+	VFMADD213PS  Y3, Y9, Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VFMADD213PS  Y1, Y9, Y10
+	VFMADD213PS  Y0, Y9, Y10
+	VCMPPS       $0x15, Y6, Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VPSRAD       $0x01, Y8, Y9
+	VPSLLD       $0x17, Y9, Y11
+	VBROADCASTSS bits3f800000<>+0(SB), Y12
+	VPADDD       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y10
+	VPSUBD       Y9, Y8, Y8
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS bits3f800000<>+0(SB), Y9
+	VPADDD       Y9, Y8, Y8
+	VMULPS       Y8, Y10, Y8
+	VANDPS       Y7, Y8, Y7
+	VPERMILPS    $0x4e, Y7, Y8
+	VADDPS       Y8, Y7, Y8
+	VPERMILPS    $0xb1, Y8, Y9
+	VADDPS       Y9, Y8, Y8
+	VDIVPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)(BX*1)
+	ADDQ         $+32, BX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop9
+
+end8:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end10
+	NEGQ         AX
+	LEAQ         tails<>+0(SB), SI
+	VMOVUPS      32(SI)(AX*4), Y7
+	VMASKMOVPS   (DX)(BX*1), Y7, Y8
+	VPERMILPS    $0x4e, Y8, Y9
+	VMAXPS       Y8, Y9, Y9
+	VPERMILPS    $0xb1, Y9, Y10
+	VMAXPS       Y9, Y10, Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y9
+	VMULPS       Y9, Y8, Y8
+	VROUNDPS     $0x08, Y8, Y9
+	VSUBPS       Y9, Y8, Y10
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y10, Y5
+	VFMADD213PS  Y3, Y10, Y5
+	VFMADD213PS  Y2, Y10, Y5
+	VFMADD213PS  Y1, Y10, Y5
+	VFMADD213PS  Y0, Y10, Y5
+	VCMPPS       $0x15, Y6, Y8, Y0
+	VCVTPS2DQ    Y9, Y1
+	VPSRAD       $0x01, Y1, Y2
+	VPSLLD       $0x17, Y2, Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VMULPS       Y3, Y5, Y3
+	VPSUBD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VANDPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y7, (CX)(BX*1)
+
+end10:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	CMPQ   rowArgs_n+0(AX), $+8
+	JNE    end12
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_rows+0(AX), AX
+	IMUL3Q $+8, AX, AX
+	MOVQ   $+0, BX
+	CMPQ   AX, $+8
+	JLT    end13
+
+loop14:
+	NOP
+	VMOVUPS      (DX)(BX*1), Y7
+	VPERM2F128   $0x01, Y7, Y7, Y8
+	VMAXPS       Y7, Y8, Y8
+	VPERMILPS    $0x4e, Y8, Y9
+	VMAXPS       Y8, Y9, Y8
+	VPERMILPS    $0xb1, Y8, Y9
+	VMAXPS       Y8, Y9, Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y8
+	VMULPS       Y8, Y7, Y7
+	VROUNDPS     $0x08, Y7, Y8
+	VSUBPS       Y8, Y7, Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y4, Y9, Y10
+	VFMADD213PS  Y3, Y9, Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VFMADD213PS  Y1, Y9, Y10
+	VFMADD213PS  Y0, Y9, Y10
+	VCMPPS       $0x15, Y6, Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VPSRAD       $0x01, Y8, Y9
+	VPSLLD       $0x17, Y9, Y11
+	VBROADCASTSS bits3f800000<>+0(SB), Y12
+	VPADDD       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y10
+	VPSUBD       Y9, Y8, Y8
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS bits3f800000<>+0(SB), Y9
+	VPADDD       Y9, Y8, Y8
+	VMULPS       Y8, Y10, Y8
+	VANDPS       Y7, Y8, Y7
+	VPERM2F128   $0x01, Y7, Y7, Y8
+	VADDPS       Y8, Y7, Y8
+	VPERMILPS    $0x4e, Y8, Y9
+	VADDPS       Y9, Y8, Y8
+	VPERMILPS    $0xb1, Y8, Y9
+	VADDPS       Y9, Y8, Y8
+	VDIVPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)(BX*1)
+	ADDQ         $+32, BX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop14
+
+end13:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end15
+	NEGQ         AX
+	LEAQ         tails<>+0(SB), SI
+	VMOVUPS      32(SI)(AX*4), Y7
+	VMASKMOVPS   (DX)(BX*1), Y7, Y8
+	VPERM2F128   $0x01, Y8, Y8, Y9
+	VMAXPS       Y8, Y9, Y9
+	VPERMILPS    $0x4e, Y9, Y10
+	VMAXPS       Y9, Y10, Y9
+	VPERMILPS    $0xb1, Y9, Y10
+	VMAXPS       Y9, Y10, Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y9
+	VMULPS       Y9, Y8, Y8
+	VROUNDPS     $0x08, Y8, Y9
+	VSUBPS       Y9, Y8, Y10
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y10, Y5
+	VFMADD213PS  Y3, Y10, Y5
+	VFMADD213PS  Y2, Y10, Y5
+	VFMADD213PS  Y1, Y10, Y5
+	VFMADD213PS  Y0, Y10, Y5
+	VCMPPS       $0x15, Y6, Y8, Y0
+	VCVTPS2DQ    Y9, Y1
+	VPSRAD       $0x01, Y1, Y2
+	VPSLLD       $0x17, Y2, Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VMULPS       Y3, Y5, Y3
+	VPSUBD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VANDPS       Y0, Y1, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y7, (CX)(BX*1)
+
+end15:
+	NOP
+	JMP end11
+
+end12:
+	NOP
+	MOVQ    rowArgs_dst+0(AX), CX
+	MOVQ    rowArgs_src+0(AX), DX
+	MOVQ    rowArgs_n+0(AX), BX
+	MOVQ    rowArgs_n+0(AX), SI
+	ANDQ    $+7, SI
+	SUBQ    SI, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    SI, DI
+	NEGQ    DI
+	LEAQ    tails<>+0(SB), R8
+	VMOVUPS 32(R8)(DI*4), Y7
+	MOVQ    rowArgs_rows+0(AX), DI
+
+loop16:
 	NOP
 	VBROADCASTSS bitsff7fffff<>+0(SB), Y8
 	VBROADCASTSS bitsff7fffff<>+0(SB), Y9
@@ -2199,9 +2502,9 @@ loop1:
 	MOVQ         $+0, R8
 	LEAQ         -128(BX), R9
 	CMPQ         R8, R9
-	JGT          end2
+	JGT          end17
 
-loop3:
+loop18:
 	NOP
 	VMOVUPS (DX)(R8*1), Y12
 	VMAXPS  Y8, Y12, Y8
@@ -2217,34 +2520,34 @@ loop3:
 	VMOVAPS Y11, Y11
 	ADDQ    $+128, R8
 	CMPQ    R8, R9
-	JLE     loop3
+	JLE     loop18
 
-end2:
+end17:
 	NOP
 	LEAQ -32(BX), R9
 	CMPQ R8, R9
-	JGT  end4
+	JGT  end19
 
-loop5:
+loop20:
 	NOP
 	VMOVUPS (DX)(R8*1), Y12
 	VMAXPS  Y8, Y12, Y8
 	VMOVAPS Y8, Y8
 	ADDQ    $+32, R8
 	CMPQ    R8, R9
-	JLE     loop5
+	JLE     loop20
 
-end4:
+end19:
 	NOP
 	CMPQ         SI, $+0
-	JLE          end6
+	JLE          end21
 	VMASKMOVPS   (DX)(R8*1), Y7, Y12
 	VBROADCASTSS bitsff7fffff<>+0(SB), Y13
 	VBLENDVPS    Y7, Y12, Y13, Y12
 	VMAXPS       Y8, Y12, Y8
 	VMOVAPS      Y8, Y8
 
-end6:
+end21:
 	NOP
 	VMAXPS       Y8, Y9, Y8
 	VMAXPS       Y10, Y11, Y9
@@ -2259,9 +2562,9 @@ end6:
 	MOVQ         $+0, R8
 	LEAQ         -32(BX), R9
 	CMPQ         R8, R9
-	JGT          end7
+	JGT          end22
 
-loop8:
+loop23:
 	NOP
 	VMOVUPS      (DX)(R8*1), Y10
 	VSUBPS       Y8, Y10, Y10
@@ -2293,12 +2596,12 @@ loop8:
 	VMOVAPS      Y9, Y9
 	ADDQ         $+32, R8
 	CMPQ         R8, R9
-	JLE          loop8
+	JLE          loop23
 
-end7:
+end22:
 	NOP
 	CMPQ         SI, $+0
-	JLE          end9
+	JLE          end24
 	VMASKMOVPS   (DX)(R8*1), Y7, Y10
 	VSUBPS       Y8, Y10, Y8
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y10
@@ -2330,7 +2633,7 @@ end7:
 	VADDPS       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
-end9:
+end24:
 	NOP
 	VPERM2F128   $0x01, Y9, Y9, Y8
 	VADDPS       Y8, Y9, Y8
@@ -2343,32 +2646,41 @@ end9:
 	MOVQ         $+0, R8
 	LEAQ         -32(BX), R9
 	CMPQ         R8, R9
-	JGT          end10
+	JGT          end25
 
-loop11:
+loop26:
 	NOP
 	VMOVUPS (CX)(R8*1), Y9
 	VMULPS  Y8, Y9, Y9
 	VMOVUPS Y9, (CX)(R8*1)
 	ADDQ    $+32, R8
 	CMPQ    R8, R9
-	JLE     loop11
+	JLE     loop26
 
-end10:
+end25:
 	NOP
 	CMPQ       SI, $+0
-	JLE        end12
+	JLE        end27
 	VMASKMOVPS (CX)(R8*1), Y7, Y9
 	VMULPS     Y8, Y9, Y8
 	VMASKMOVPS Y8, Y7, (CX)(R8*1)
 
-end12:
+end27:
 	NOP
 	ADDQ rowArgs_dstStride+0(AX), CX
 	ADDQ rowArgs_srcStride+0(AX), DX
 	SUBQ $+1, DI
 	CMPQ DI, $+0
-	JGT  loop1
+	JGT  loop16
+
+end11:
+	NOP
+
+end6:
+	NOP
+
+end1:
+	NOP
 	VZEROUPPER
 	RET
 
@@ -2390,11 +2702,11 @@ GLOBL bits3aaf6433<>(SB), RODATA|NOPTR, $4
 DATA bitsc2dc0000<>+0(SB)/4, $0xc2dc0000
 GLOBL bitsc2dc0000<>(SB), RODATA|NOPTR, $4
 
-DATA bitsff7fffff<>+0(SB)/4, $0xff7fffff
-GLOBL bitsff7fffff<>(SB), RODATA|NOPTR, $4
-
 DATA bits3fb8aa3b<>+0(SB)/4, $0x3fb8aa3b
 GLOBL bits3fb8aa3b<>(SB), RODATA|NOPTR, $4
+
+DATA bitsff7fffff<>+0(SB)/4, $0xff7fffff
+GLOBL bitsff7fffff<>(SB), RODATA|NOPTR, $4
 
 // func softmaxRowsAVX512(p *byte)
 // Requires: AVX, AVX512F, BMI2
@@ -2407,19 +2719,359 @@ TEXT ·softmaxRowsAVX512(SB), $0-8
 	VBROADCASTSS bits3c1e5fb0<>+0(SB), Z4
 	VBROADCASTSS bits3aaf6433<>+0(SB), Z5
 	VBROADCASTSS bitsc2dc0000<>+0(SB), Z6
+	CMPQ         rowArgs_n+0(AX), $+2
+	JNE          end2
 	MOVQ         rowArgs_dst+0(AX), CX
 	MOVQ         rowArgs_src+0(AX), DX
-	MOVQ         rowArgs_n+0(AX), BX
-	MOVQ         rowArgs_n+0(AX), SI
-	ANDQ         $+15, SI
-	SUBQ         SI, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         $-1, DI
-	BZHIQ        SI, DI, DI
-	KMOVW        DI, K1
-	MOVQ         rowArgs_rows+0(AX), DI
+	MOVQ         rowArgs_rows+0(AX), AX
+	IMUL3Q       $+2, AX, AX
+	MOVQ         $+0, BX
+	CMPQ         AX, $+16
+	JLT          end3
 
-loop1:
+loop4:
+	NOP
+	VMOVUPS      (DX)(BX*1), Z7
+	VPERMILPS    $0xb1, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z10
+	VFMADD213PS  Z4, Z9, Z10
+	VFMADD213PS  Z3, Z9, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VFMADD213PS  Z1, Z9, Z10
+	VFMADD213PS  Z0, Z9, Z10
+	VCMPPS       $0x15, Z6, Z7, K1
+	VSCALEFPS    Z8, Z10, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VPERMILPS    $0xb1, Z7, Z8
+	VADDPS       Z8, Z7, Z8
+	VDIVPS       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)(BX*1)
+	ADDQ         $+64, BX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+16
+	JGE          loop4
+
+end3:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end5
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (DX)(BX*1), K1, Z7
+	VPERMILPS    $0xb1, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z4, Z9, Z5
+	VFMADD213PS  Z3, Z9, Z5
+	VFMADD213PS  Z2, Z9, Z5
+	VFMADD213PS  Z1, Z9, Z5
+	VFMADD213PS  Z0, Z9, Z5
+	VCMPPS       $0x15, Z6, Z7, K2
+	VSCALEFPS    Z8, Z5, Z0
+	VMOVAPS.Z    Z0, K2, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(BX*1)
+
+end5:
+	NOP
+	JMP end1
+
+end2:
+	NOP
+	CMPQ   rowArgs_n+0(AX), $+4
+	JNE    end7
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_rows+0(AX), AX
+	IMUL3Q $+4, AX, AX
+	MOVQ   $+0, BX
+	CMPQ   AX, $+16
+	JLT    end8
+
+loop9:
+	NOP
+	VMOVUPS      (DX)(BX*1), Z7
+	VPERMILPS    $0x4e, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z10
+	VFMADD213PS  Z4, Z9, Z10
+	VFMADD213PS  Z3, Z9, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VFMADD213PS  Z1, Z9, Z10
+	VFMADD213PS  Z0, Z9, Z10
+	VCMPPS       $0x15, Z6, Z7, K1
+	VSCALEFPS    Z8, Z10, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VPERMILPS    $0x4e, Z7, Z8
+	VADDPS       Z8, Z7, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VDIVPS       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)(BX*1)
+	ADDQ         $+64, BX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+16
+	JGE          loop9
+
+end8:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end10
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (DX)(BX*1), K1, Z7
+	VPERMILPS    $0x4e, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z4, Z9, Z5
+	VFMADD213PS  Z3, Z9, Z5
+	VFMADD213PS  Z2, Z9, Z5
+	VFMADD213PS  Z1, Z9, Z5
+	VFMADD213PS  Z0, Z9, Z5
+	VCMPPS       $0x15, Z6, Z7, K2
+	VSCALEFPS    Z8, Z5, Z0
+	VMOVAPS.Z    Z0, K2, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(BX*1)
+
+end10:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	CMPQ   rowArgs_n+0(AX), $+8
+	JNE    end12
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_rows+0(AX), AX
+	IMUL3Q $+8, AX, AX
+	MOVQ   $+0, BX
+	CMPQ   AX, $+16
+	JLT    end13
+
+loop14:
+	NOP
+	VMOVUPS      (DX)(BX*1), Z7
+	VSHUFF32X4   $0xb1, Z7, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z10
+	VFMADD213PS  Z4, Z9, Z10
+	VFMADD213PS  Z3, Z9, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VFMADD213PS  Z1, Z9, Z10
+	VFMADD213PS  Z0, Z9, Z10
+	VCMPPS       $0x15, Z6, Z7, K1
+	VSCALEFPS    Z8, Z10, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VSHUFF32X4   $0xb1, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VDIVPS       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)(BX*1)
+	ADDQ         $+64, BX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+16
+	JGE          loop14
+
+end13:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end15
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (DX)(BX*1), K1, Z7
+	VSHUFF32X4   $0xb1, Z7, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z4, Z9, Z5
+	VFMADD213PS  Z3, Z9, Z5
+	VFMADD213PS  Z2, Z9, Z5
+	VFMADD213PS  Z1, Z9, Z5
+	VFMADD213PS  Z0, Z9, Z5
+	VCMPPS       $0x15, Z6, Z7, K2
+	VSCALEFPS    Z8, Z5, Z0
+	VMOVAPS.Z    Z0, K2, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(BX*1)
+
+end15:
+	NOP
+	JMP end11
+
+end12:
+	NOP
+	CMPQ   rowArgs_n+0(AX), $+16
+	JNE    end17
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_rows+0(AX), AX
+	IMUL3Q $+16, AX, AX
+	MOVQ   $+0, BX
+	CMPQ   AX, $+16
+	JLT    end18
+
+loop19:
+	NOP
+	VMOVUPS      (DX)(BX*1), Z7
+	VSHUFF32X4   $0x4e, Z7, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VSHUFF32X4   $0xb1, Z8, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z10
+	VFMADD213PS  Z4, Z9, Z10
+	VFMADD213PS  Z3, Z9, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VFMADD213PS  Z1, Z9, Z10
+	VFMADD213PS  Z0, Z9, Z10
+	VCMPPS       $0x15, Z6, Z7, K1
+	VSCALEFPS    Z8, Z10, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VSHUFF32X4   $0x4e, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z8
+	VSHUFF32X4   $0xb1, Z8, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VADDPS       Z9, Z8, Z8
+	VDIVPS       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)(BX*1)
+	ADDQ         $+64, BX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+16
+	JGE          loop19
+
+end18:
+	NOP
+	CMPQ         AX, $+0
+	JLE          end20
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (DX)(BX*1), K1, Z7
+	VSHUFF32X4   $0x4e, Z7, Z7, Z8
+	VMAXPS       Z7, Z8, Z8
+	VSHUFF32X4   $0xb1, Z8, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0x4e, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VPERMILPS    $0xb1, Z8, Z9
+	VMAXPS       Z8, Z9, Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z8
+	VMULPS       Z8, Z7, Z7
+	VRNDSCALEPS  $0x08, Z7, Z8
+	VSUBPS       Z8, Z7, Z9
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z4, Z9, Z5
+	VFMADD213PS  Z3, Z9, Z5
+	VFMADD213PS  Z2, Z9, Z5
+	VFMADD213PS  Z1, Z9, Z5
+	VFMADD213PS  Z0, Z9, Z5
+	VCMPPS       $0x15, Z6, Z7, K2
+	VSCALEFPS    Z8, Z5, Z0
+	VMOVAPS.Z    Z0, K2, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(BX*1)
+
+end20:
+	NOP
+	JMP end16
+
+end17:
+	NOP
+	MOVQ   rowArgs_dst+0(AX), CX
+	MOVQ   rowArgs_src+0(AX), DX
+	MOVQ   rowArgs_n+0(AX), BX
+	MOVQ   rowArgs_n+0(AX), SI
+	ANDQ   $+15, SI
+	SUBQ   SI, BX
+	IMUL3Q $+4, BX, BX
+	MOVQ   $-1, DI
+	BZHIQ  SI, DI, DI
+	KMOVW  DI, K1
+	MOVQ   rowArgs_rows+0(AX), DI
+
+loop21:
 	NOP
 	VBROADCASTSS bitsff7fffff<>+0(SB), Z7
 	VBROADCASTSS bitsff7fffff<>+0(SB), Z8
@@ -2428,9 +3080,9 @@ loop1:
 	MOVQ         $+0, R8
 	LEAQ         -256(BX), R9
 	CMPQ         R8, R9
-	JGT          end2
+	JGT          end22
 
-loop3:
+loop23:
 	NOP
 	VMOVUPS (DX)(R8*1), Z11
 	VMAXPS  Z7, Z11, Z7
@@ -2446,27 +3098,27 @@ loop3:
 	VMOVAPS Z10, Z10
 	ADDQ    $+256, R8
 	CMPQ    R8, R9
-	JLE     loop3
+	JLE     loop23
 
-end2:
+end22:
 	NOP
 	LEAQ -64(BX), R9
 	CMPQ R8, R9
-	JGT  end4
+	JGT  end24
 
-loop5:
+loop25:
 	NOP
 	VMOVUPS (DX)(R8*1), Z11
 	VMAXPS  Z7, Z11, Z7
 	VMOVAPS Z7, Z7
 	ADDQ    $+64, R8
 	CMPQ    R8, R9
-	JLE     loop5
+	JLE     loop25
 
-end4:
+end24:
 	NOP
 	CMPQ         SI, $+0
-	JLE          end6
+	JLE          end26
 	VMOVUPS.Z    (DX)(R8*1), K1, Z11
 	VBROADCASTSS bitsff7fffff<>+0(SB), Z12
 	VMOVAPS      Z12, Z12
@@ -2474,7 +3126,7 @@ end4:
 	VMAXPS       Z7, Z12, Z7
 	VMOVAPS      Z7, Z7
 
-end6:
+end26:
 	NOP
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z9, Z10, Z8
@@ -2491,9 +3143,9 @@ end6:
 	MOVQ         $+0, R8
 	LEAQ         -64(BX), R9
 	CMPQ         R8, R9
-	JGT          end7
+	JGT          end27
 
-loop8:
+loop28:
 	NOP
 	VMOVUPS      (DX)(R8*1), Z9
 	VSUBPS       Z7, Z9, Z9
@@ -2515,12 +3167,12 @@ loop8:
 	VMOVAPS      Z8, Z8
 	ADDQ         $+64, R8
 	CMPQ         R8, R9
-	JLE          loop8
+	JLE          loop28
 
-end7:
+end27:
 	NOP
 	CMPQ         SI, $+0
-	JLE          end9
+	JLE          end29
 	VMOVUPS.Z    (DX)(R8*1), K1, Z9
 	VSUBPS       Z7, Z9, Z7
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z9
@@ -2543,7 +3195,7 @@ end7:
 	VADDPS       Z9, Z8, Z7
 	VMOVAPS      Z7, Z8
 
-end9:
+end29:
 	NOP
 	VSHUFF32X4   $0x4e, Z8, Z8, Z7
 	VADDPS       Z7, Z8, Z7
@@ -2558,32 +3210,44 @@ end9:
 	MOVQ         $+0, R8
 	LEAQ         -64(BX), R9
 	CMPQ         R8, R9
-	JGT          end10
+	JGT          end30
 
-loop11:
+loop31:
 	NOP
 	VMOVUPS (CX)(R8*1), Z8
 	VMULPS  Z7, Z8, Z8
 	VMOVUPS Z8, (CX)(R8*1)
 	ADDQ    $+64, R8
 	CMPQ    R8, R9
-	JLE     loop11
+	JLE     loop31
 
-end10:
+end30:
 	NOP
 	CMPQ      SI, $+0
-	JLE       end12
+	JLE       end32
 	VMOVUPS.Z (CX)(R8*1), K1, Z8
 	VMULPS    Z7, Z8, Z7
 	VMOVUPS   Z7, K1, (CX)(R8*1)
 
-end12:
+end32:
 	NOP
 	ADDQ rowArgs_dstStride+0(AX), CX
 	ADDQ rowArgs_srcStride+0(AX), DX
 	SUBQ $+1, DI
 	CMPQ DI, $+0
-	JGT  loop1
+	JGT  loop21
+
+end16:
+	NOP
+
+end11:
+	NOP
+
+end6:
+	NOP
+
+end1:
+	NOP
 	VZEROUPPER
 	RET
 

@@ -78,6 +78,29 @@ func emitFoldRows(m *vec.Machine) {
 
 func emitSoftmax(m *vec.Machine) {
 	p, exp2 := m.Arg("p"), softmaxExp2(m)
+	var from func(n int)
+	from = func(n int) {
+		if n > m.Lanes {
+			softmaxLongRows(m, p, exp2)
+			return
+		}
+		m.IfElse(vec.Is(p.Field("rowArgs_n"), vec.Eq, vec.Imm(n)), func() { softmaxShortRows(m, p, exp2, n) }, func() { from(2 * n) })
+	}
+	from(2)
+}
+
+// softmaxShortRows takes as many dense rows of n values at a time as fill a vector.
+func softmaxShortRows(m *vec.Machine, p vec.Int, exp2 func(vec.Vec) vec.Vec, n int) {
+	dst, src, count := m.Int(p.Field("rowArgs_dst")), m.Int(p.Field("rowArgs_src")), m.Int(p.Field("rowArgs_rows"))
+	m.Times(count, vec.Imm(n))
+	m.Sweep(count, func(offset vec.Int, t vec.Tail) {
+		x := m.Load(src.Index(offset, 1), t)
+		e := exp2(m.Mul(m.Sub(x, m.ReduceRuns(x, n, m.Max)), m.Const(math.Log2E)))
+		m.Store(dst.Index(offset, 1), m.Div(e, m.ReduceRuns(e, n, m.Add)), t)
+	})
+}
+
+func softmaxLongRows(m *vec.Machine, p vec.Int, exp2 func(vec.Vec) vec.Vec) {
 	eachRow(m, p, func(r row, dst, src vec.Int) {
 		largest := r.fold(chains, m.Max, -math.MaxFloat32, loader(m, src))
 		sum := r.fold(1, m.Add, 0, func(at func(vec.Int) vec.Addr, t vec.Tail) vec.Vec {

@@ -203,16 +203,29 @@ func (m *Machine) Or(a, b Vec) Vec { return m.apply(m.x86.VORPS, b.r, a.r) }
 func (m *Machine) Xor(a, b Vec) Vec { return m.apply(m.x86.VXORPS, b.r, a.r) }
 
 // Reduce combines all lanes with op, such as m.Add or m.Max, and leaves the result in every lane.
-func (m *Machine) Reduce(v Vec, op func(a, b Vec) Vec) Vec {
-	x := m.x86
-	if m.Target == avx512 {
-		v = op(v, m.apply(x.VSHUFF32X4, operand.U8(0x4e), v.r, v.r))
-		v = op(v, m.apply(x.VSHUFF32X4, operand.U8(0xb1), v.r, v.r))
-	} else {
-		swapped := m.NewVec()
-		x.VPERM2F128(operand.U8(1), v.r, v.r, swapped.r)
-		v = op(v, swapped)
+func (m *Machine) Reduce(v Vec, op func(a, b Vec) Vec) Vec { return m.ReduceRuns(v, m.Lanes, op) }
+
+// ReduceRuns is Reduce within each run of n lanes, a power of two.
+func (m *Machine) ReduceRuns(v Vec, n int, op func(a, b Vec) Vec) Vec {
+	for distance := n / 2; distance > 0; distance /= 2 {
+		v = op(v, m.swapLanes(v, distance))
 	}
-	v = op(v, m.apply(x.VPERMILPS, operand.U8(0x4e), v.r))
-	return op(v, m.apply(x.VPERMILPS, operand.U8(0xb1), v.r))
+	return v
+}
+
+// swapLanes exchanges each lane i with lane i^distance, a power of two.
+func (m *Machine) swapLanes(v Vec, distance int) Vec {
+	order := operand.U8(0xb1)
+	if distance == 2 || distance == 8 {
+		order = 0x4e
+	}
+	switch {
+	case distance < 4:
+		return m.apply(m.x86.VPERMILPS, order, v.r)
+	case m.Target == avx512:
+		return m.apply(m.x86.VSHUFF32X4, order, v.r, v.r)
+	}
+	swapped := m.NewVec()
+	m.x86.VPERM2F128(operand.U8(1), v.r, v.r, swapped.r)
+	return swapped
 }
