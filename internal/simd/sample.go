@@ -110,6 +110,14 @@ func (p *blendArgs) addRow(dst []float32, row int, weight float32) {
 	}
 }
 
+// Prefetch starts loading the first columns of the rows that Index picks. Where a few rows in many
+// are far away, this overlaps far more of the waiting than the loads of a [Blend] can.
+func (r *Rows) Prefetch(isa ISA, columns int) {
+	prefetchRows(isa, unsafe.SliceData(r.Data), unsafe.SliceData(r.Index), len(r.Index), r.Stride*floatSize, columns*floatSize)
+}
+
+func prefetchRowsPortable(*float32, *int32, int, int, int) {}
+
 // Corners finds the four pixels around each position (x[i], y[i]) of a map of at most MaxInt32
 // pixels. For corner c, index[c*len(x)+i] is its row-major number, or -1 outside the map, and
 // weights[c*len(x)+i] is its bilinear weight times scale[i]. A position that is NaN is outside.

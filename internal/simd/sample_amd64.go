@@ -54,3 +54,20 @@ func blendCornersAVX2(p *blendArgs)
 
 //go:noescape
 func blendCornersAVX512(p *blendArgs)
+
+func prefetchRows(isa ISA, src *float32, index *int32, count, stride, size int) {
+	switch isa {
+	case AVX2:
+		prefetchRowsAVX2(src, index, count, stride, size)
+	case AVX512:
+		prefetchRowsAVX512(src, index, count, stride, size)
+	default:
+		prefetchRowsPortable(src, index, count, stride, size)
+	}
+}
+
+//go:noescape
+func prefetchRowsAVX2(src *float32, index *int32, count, stride, size int)
+
+//go:noescape
+func prefetchRowsAVX512(src *float32, index *int32, count, stride, size int)

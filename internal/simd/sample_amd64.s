@@ -4012,3 +4012,85 @@ end3:
 	JLT  loop1
 	VZEROUPPER
 	RET
+
+// func prefetchRowsAVX2(src *byte, index *byte, count int, stride int, size int)
+// Requires: AVX, MMX+
+TEXT ·prefetchRowsAVX2(SB), $0-40
+	MOVQ src+0(FP), AX
+	MOVQ index+8(FP), CX
+	MOVQ stride+24(FP), DX
+	MOVQ size+32(FP), BX
+	MOVQ count+16(FP), SI
+	LEAQ (CX)(SI*4), SI
+	MOVQ $+0, DI
+	CMPQ DI, BX
+	JGE  end1
+
+loop2:
+	NOP
+	MOVQ CX, R8
+	LEAQ (AX)(DI*1), R9
+	CMPQ R8, SI
+	JCC  end3
+
+loop4:
+	NOP
+	MOVLQSX    (R8), R10
+	IMULQ      DX, R10
+	PREFETCHT1 (R9)(R10*1)
+	PREFETCHT1 64(R9)(R10*1)
+	ADDQ       $+4, R8
+	CMPQ       R8, SI
+	JCS        loop4
+
+end3:
+	NOP
+	ADDQ $+128, DI
+	CMPQ DI, BX
+	JLT  loop2
+
+end1:
+	NOP
+	VZEROUPPER
+	RET
+
+// func prefetchRowsAVX512(src *byte, index *byte, count int, stride int, size int)
+// Requires: AVX, MMX+
+TEXT ·prefetchRowsAVX512(SB), $0-40
+	MOVQ src+0(FP), AX
+	MOVQ index+8(FP), CX
+	MOVQ stride+24(FP), DX
+	MOVQ size+32(FP), BX
+	MOVQ count+16(FP), SI
+	LEAQ (CX)(SI*4), SI
+	MOVQ $+0, DI
+	CMPQ DI, BX
+	JGE  end1
+
+loop2:
+	NOP
+	MOVQ CX, R8
+	LEAQ (AX)(DI*1), R9
+	CMPQ R8, SI
+	JCC  end3
+
+loop4:
+	NOP
+	MOVLQSX    (R8), R10
+	IMULQ      DX, R10
+	PREFETCHT1 (R9)(R10*1)
+	PREFETCHT1 64(R9)(R10*1)
+	ADDQ       $+4, R8
+	CMPQ       R8, SI
+	JCS        loop4
+
+end3:
+	NOP
+	ADDQ $+128, DI
+	CMPQ DI, BX
+	JLT  loop2
+
+end1:
+	NOP
+	VZEROUPPER
+	RET

@@ -15,3 +15,7 @@ func blendRows(_ ISA, p *blendArgs) {
 func blendCorners(_ ISA, p *blendArgs) {
 	blendCornersPortable(p)
 }
+
+func prefetchRows(_ ISA, src *float32, index *int32, count, stride, size int) {
+	prefetchRowsPortable(src, index, count, stride, size)
+}

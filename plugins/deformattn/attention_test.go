@@ -86,7 +86,7 @@ func TestKernelsMatchTheReference(t *testing.T) {
 			height, width := upTo("height", 5), upTo("width", 5)
 			extents, starts, pixels = append(extents, int64(height), int64(width)), append(starts, int64(pixels)), pixels+height*width
 		}
-		seed, batch, queries, heads := optest.Seed(t), upTo("batch", 3), optest.Extent(t, "queries", 41), upTo("heads", 3)
+		seed, batch, queries, heads := optest.Seed(t), upTo("batch", 3), optest.Extent(t, "queries", 73), upTo("heads", 3)
 		points := len(starts) * upTo("points", 6)
 		in := tensor.List{
 			optest.Random(seed, batch, pixels, heads, optest.Extent(t, "channels", 35)), shapes(extents...),

@@ -10,7 +10,10 @@ import (
 )
 
 // blockQueries is the number of queries in a piece of work. Neighbours read the same pixels.
-const blockQueries = 32
+const blockQueries = 64
+
+// cachedValues is the size of a level that stays in the second-level cache.
+const cachedValues = 256 << 10
 
 // CPU takes every input where it lies, so long as its last axis is contiguous.
 func (a Attention) CPU(b *cpu.Build) (ops.Kernel, error) {
@@ -55,7 +58,7 @@ type block struct {
 	points  int // of one head in one level
 
 	sampler          cpu.Sampler
-	weights          []float32 // of one head: [queries, levels, points]
+	weights, offsets []float32 // [queries, heads, levels, points], the offsets as pairs
 	originX, originY []float32 // the anchors as pixel indices: [levels, queries, points]
 }
 
@@ -65,19 +68,20 @@ func from(t *tensor.Tensor, index ...int) []float32 {
 }
 
 func (j *job) Do(w *cpu.Worker, index int) {
-	out, all := j.call.Out(0), j.call.In(Logits).Dim(3)
+	out, heads, all := j.call.Out(0), j.call.In(Logits).Dim(2), j.call.In(Logits).Dim(3)
 	first, end := cpu.Block(out.Dim(1), blockQueries, index%j.blocks)
 	floats := func(n int) []float32 { return cpu.Scratch[float32](w, blockQueries*n) }
 	b := block{
 		first: first, points: all / len(j.levels), queries: cpu.Scratch[int32](w, blockQueries), shares: floats(1),
-		sampler: cpu.NewSampler(w, j.isa, blockQueries*all/len(j.levels)), weights: floats(all), originX: floats(all), originY: floats(all),
+		sampler: cpu.NewSampler(w, j.isa, blockQueries*all/len(j.levels)),
+		weights: floats(heads * all), offsets: floats(2 * heads * all), originX: floats(all), originY: floats(all),
 	}
 	if !j.Pooled {
 		j.choose(&b, index/j.blocks, end)
 		j.attend(&b, b.item)
 		return
 	}
-	for head := range out.Dim(2) { // a blend of nothing is zero
+	for head := range heads { // a blend of nothing is zero
 		zero := cpu.Blend{Count: end - first, Columns: out.Dim(3), Dst: cpu.Rows{Data: from(out, 0, first, head), Stride: out.Stride(1)}}
 		zero.Run(j.isa)
 	}
@@ -106,13 +110,20 @@ func (j *job) choose(b *block, item, end int) {
 func (j *job) attend(b *block, outItem int) {
 	value, out := j.call.In(Value), j.call.Out(0)
 	j.placeAnchors(b)
+	b.gather(b.offsets, j.call.In(Offsets))
+	if weights := b.gather(b.weights, j.call.In(Logits)); !j.Normalized {
+		cpu.Softmax(j.isa, weights, weights, len(j.levels)*b.points)
+	}
 	for head := range value.Dim(2) {
-		j.weigh(b, head)
 		dst := cpu.Rows{Data: from(out, outItem, b.first, head), Stride: out.Stride(1), Index: b.queries}
 		for i, l := range j.levels {
 			j.placePoints(b, head, i)
-			image := cpu.Image{Data: from(value, b.item, l.start, head), Height: l.height, Width: l.width, Channels: value.Dim(3), Stride: value.Stride(1)}
-			b.sampler.Sample(dst, len(b.queries), b.points, image, j.Pooled || i > 0)
+			b.sampler.Locate(len(b.queries)*b.points, l.height, l.width)
+			image := cpu.Rows{Data: from(value, b.item, l.start, head), Stride: value.Stride(1)}
+			if l.height*l.width*image.Stride > cachedValues {
+				b.sampler.Prefetch(image, value.Dim(3))
+			}
+			b.sampler.Sample(dst, image, value.Dim(3), b.points, j.Pooled || i > 0)
 		}
 	}
 }
@@ -137,32 +148,39 @@ func (j *job) placeAnchors(b *block) {
 	}
 }
 
-func (j *job) weigh(b *block, head int) {
-	t := j.call.In(Logits)
-	logits, step, all := from(t, b.item, b.first, head), t.Stride(1), t.Dim(3)
-	weights := b.weights[:len(b.queries)*all]
-	for i, query := range b.queries {
-		copy(weights[i*all:][:all], logits[int(query)*step:])
+// gather copies the block's part of a tensor [N,Q,H,_]. One sweep for all heads streams from
+// memory, where a visit for each would wait on every query.
+func (b *block) gather(dst []float32, t *tensor.Tensor) []float32 {
+	src, queryStep, headStep, runs, length := from(t, b.item, b.first), t.Stride(1), t.Stride(2), t.Dim(2), t.Dim(3)
+	if headStep == length {
+		runs, length = 1, runs*length
 	}
-	if !j.Normalized {
-		cpu.Softmax(j.isa, weights, weights, all)
+	dst = dst[:0]
+	for _, query := range b.queries {
+		for run := range runs {
+			dst = append(dst, src[int(query)*queryStep+run*headStep:][:length]...)
+		}
 	}
+	return dst
 }
 
 // placePoints hands the sampler one head's points in one level.
 func (j *job) placePoints(b *block, head, level int) {
-	t, points := j.call.In(Offsets), b.points
-	offsets, step := from(t, b.item, b.first, head, 2*level*points), t.Stride(1)
 	scaleX, scaleY := float32(1), float32(1)
 	if j.Absolute {
 		scaleX, scaleY = float32(j.levels[level].width), float32(j.levels[level].height)
 	}
-	for i, query := range b.queries {
-		at, origin, share := i*points, (level*len(b.queries)+i)*points, b.shares[i]
-		x, y, scaled := b.sampler.X[at:][:points], b.sampler.Y[at:][:points], b.sampler.Weight[at:][:points]
-		originX, originY, offset := b.originX[origin:][:points], b.originY[origin:][:points], offsets[int(query)*step:][:2*points]
-		for p, weight := range b.weights[(i*len(j.levels)+level)*points:][:points] {
-			x[p], y[p], scaled[p] = originX[p]+float32(offset[2*p]*scaleX), originY[p]+float32(offset[2*p+1]*scaleY), weight*share
+	points, count := b.points, len(b.queries)*b.points
+	x, y, scaled := b.sampler.X[:count], b.sampler.Y[:count], b.sampler.Weight[:count]
+	originX, originY := b.originX[level*count:][:count], b.originY[level*count:][:count]
+	weights, offsets := b.weights, tensor.Cast[[2]float32](b.offsets)[:len(b.weights)]
+	at, skip := (head*len(j.levels)+level)*points, len(weights)/blockQueries-points
+	i := 0
+	for _, share := range b.shares {
+		for end := i + points; i < end; i, at = i+1, at+1 {
+			offset := &offsets[at]
+			x[i], y[i], scaled[i] = originX[i]+float32(offset[0]*scaleX), originY[i]+float32(offset[1]*scaleY), weights[at]*share
 		}
+		at += skip
 	}
 }

@@ -10,20 +10,28 @@ import (
 )
 
 // A block of samples, its results and the weights in use share the second-level cache.
-var (
-	blockPixels = 4 * cpu.RowMultiple
-	blockDepth  = 512 // samples of one pixel that are multiplied at a time
-	pad         = 16
+const (
+	blockPixels   = 5 * cpu.RowMultiple
+	sliceChannels = 64
 )
 
-// kernel never stores the whole matrix of samples: it makes a block and multiplies it at once.
+// kernel never stores the whole matrix of samples. For a block of pixels it samples all taps of a
+// slice of the channels, which neighbouring taps and pixels then find in the cache, and multiplies.
 type kernel struct {
 	DeformConv
 	ops.Epilogue
 	isa               cpu.ISA
-	weights           []cpu.Panels // of each group
+	slices            []slice
 	bias              []float32
 	taps, kernelWidth int
+}
+
+// slice is a run of input channels that lies in one group and one deformable group.
+type slice struct {
+	first, channels    int
+	group, deformGroup int
+	opens, closes      bool       // its group
+	weights            cpu.Panels // [taps·channels, filters of the group]
 }
 
 // CPU packs constant weights, with the epilogue's scale in them.
@@ -33,21 +41,6 @@ func (d DeformConv) CPU(b *cpu.Build) (ops.Kernel, error) {
 	}
 	weight := b.In(Weight).Const.Dense()
 	k := &kernel{DeformConv: d, Epilogue: b.Epilogue, isa: b.ISA, taps: weight.Dim(2) * weight.Dim(3), kernelWidth: weight.Dim(3)}
-	filters, depth := weight.Dim(0)/d.Groups, weight.Dim(1)*k.taps
-	for group := range d.Groups {
-		m := cpu.Matrix{
-			Data: tensor.Data[float32](weight)[group*filters*depth:], Taps: k.taps, K: weight.Dim(1), N: filters,
-			TapStride: 1, KStride: k.taps, NStride: depth,
-		}
-		if k.Scale != nil {
-			m.Scale = k.Scale[group*filters:]
-		}
-		packed, err := cpu.Pack(b, m)
-		if err != nil {
-			return nil, err
-		}
-		k.weights = append(k.weights, packed)
-	}
 	var bias []float32
 	if b.In(Bias) != nil {
 		bias, b.In(Bias).Consumed = tensor.Data[float32](b.In(Bias).Const.Dense()), true
@@ -60,7 +53,27 @@ func (d DeformConv) CPU(b *cpu.Build) (ops.Kernel, error) {
 	if b.Residual != nil {
 		b.Residual.Layout = pixels
 	}
-	return k, nil
+	return k, k.pack(b, weight)
+}
+
+func (k *kernel) pack(b *cpu.Build, weight *tensor.Tensor) (err error) {
+	filters, perGroup := weight.Dim(0)/k.Groups, weight.Dim(1)
+	perDeformGroup := perGroup * k.Groups / k.DeformGroups
+	for first := 0; first < perGroup*k.Groups && err == nil; {
+		s, inGroup := slice{first: first, group: first / perGroup, deformGroup: first / perDeformGroup}, first%perGroup
+		s.channels = min(sliceChannels, perGroup-inGroup, perDeformGroup-first%perDeformGroup)
+		s.opens, s.closes = inGroup == 0, inGroup+s.channels == perGroup
+		m := cpu.Matrix{
+			Data: tensor.Data[float32](weight)[(s.group*filters*perGroup+inGroup)*k.taps:], Taps: k.taps, K: s.channels, N: filters,
+			TapStride: 1, KStride: k.taps, NStride: perGroup * k.taps,
+		}
+		if k.Scale != nil {
+			m.Scale = k.Scale[s.group*filters:]
+		}
+		s.weights, err = cpu.Pack(b, m)
+		k.slices, first = append(k.slices, s), first+s.channels
+	}
+	return err
 }
 
 func (k *kernel) Run(c *ops.Call) error {
@@ -68,88 +81,57 @@ func (k *kernel) Run(c *ops.Call) error {
 		return fmt.Errorf("the image is %v, which is above the limit of %d pixels", image, math.MaxInt32)
 	}
 	out := c.Out(0)
-	j := job{kernel: k, call: c, area: out.Dim(2) * out.Dim(3)}
-	j.pixels = out.Dim(0) * j.area
-	return cpu.For(c, cpu.Blocks(j.pixels, blockPixels), j)
+	area := out.Dim(2) * out.Dim(3)
+	blocks := cpu.Blocks(area, blockPixels)
+	return cpu.For(c, out.Dim(0)*blocks, job{k, c, area, blocks})
 }
 
-// job splits the output's pixels, counted through the whole batch, into blocks.
+// job splits each image of the output into blocks.
 type job struct {
 	*kernel
 	call         *ops.Call
-	area, pixels int
+	area, blocks int
 }
 
-// pixelRows views a pitched channels-last tensor as one row a pixel, from a pixel and a channel on.
-func pixelRows(t *tensor.Tensor, pixel, channel int) cpu.Rows {
-	if t == nil || t.Size() == 0 {
-		return cpu.Rows{}
-	}
-	pitch := t.Dim(1)
-	for _, axis := range [...]int{0, 2, 3} {
-		if t.Dim(axis) > 1 {
-			pitch = t.Stride(axis)
+func (j *job) Do(w *cpu.Worker, index int) {
+	n, image, filters := index/j.blocks, j.call.In(Image), len(j.bias)/j.Groups
+	from, to := cpu.Block(j.area, blockPixels, index%j.blocks)
+	points := min(j.area, blockPixels) * j.taps
+	samples, sampler := cpu.Scratch[float32](w, points*j.slices[0].channels), cpu.NewSampler(w, j.isa, points)
+	for i, s := range j.slices {
+		if i == 0 || s.deformGroup != j.slices[i-1].deformGroup {
+			j.steer(&sampler, n, s.deformGroup, from, to)
 		}
-	}
-	return cpu.Rows{Data: tensor.Data[float32](t)[pixel*pitch+channel:], Stride: pitch}
-}
-
-func (j *job) Do(w *cpu.Worker, block int) {
-	from, to := cpu.Block(j.pixels, blockPixels, block)
-	channels := j.call.In(Image).Dim(1)
-	depth, filters := channels/j.Groups, len(j.bias)/j.Groups
-	together, stride := min(max(blockDepth/channels, 1), j.taps), channels+pad
-	samples, sampler := cpu.Scratch[float32](w, together*blockPixels*stride), cpu.NewSampler(w, j.isa, blockPixels)
-	for first := 0; first < j.taps; first += together {
-		taps := min(together, j.taps-first)
-		for t := range taps {
-			j.sampleTap(&sampler, cpu.Rows{Data: samples[t*blockPixels*stride:], Stride: stride}, first+t, from, to)
+		source := cpu.PixelRows(image, n, 0, s.first)
+		sampler.Prefetch(source, s.channels)
+		sampler.Sample(cpu.Rows{Data: samples, Stride: s.channels}, source, s.channels, 1, false)
+		g := cpu.Gemm{
+			M: to - from, N: filters, K: j.taps * s.channels,
+			A: cpu.Rows{Data: samples, Stride: j.taps * s.channels}, B: s.weights, C: cpu.PixelRows(j.call.Out(0), n, from, s.group*filters),
+			Bias: j.bias[s.group*filters:], Accumulate: !s.opens, Next: j.slices[(i+1)%len(j.slices)].weights.Data,
 		}
-		for group, weights := range j.weights {
-			g := cpu.Gemm{
-				M: to - from, N: filters, K: depth, Taps: taps, TapStep: blockPixels,
-				A: cpu.Rows{Data: samples[group*depth:], Stride: stride}, B: weights.From(first*depth, 0),
-				C:    pixelRows(j.call.Out(0), from, group*filters),
-				Bias: j.bias[group*filters:], Accumulate: first > 0, Next: weights.From((first+taps)%j.taps*depth, 0).Data,
-			}
-			if first+taps == j.taps {
-				g.Residual, g.Clamp, g.Lo, g.Hi = pixelRows(j.call.Residual(), from, group*filters), j.Clamp, j.Min, j.Max
-			}
-			g.Run(j.isa)
+		if s.closes {
+			g.Residual, g.Clamp, g.Lo, g.Hi = cpu.PixelRows(j.call.Residual(), n, from, s.group*filters), j.Clamp, j.Min, j.Max
 		}
+		g.Run(j.isa)
 	}
 }
 
-// sampleTap writes what one tap sees from each pixel of a block, which may span several images.
-func (j *job) sampleTap(sampler *cpu.Sampler, dst cpu.Rows, tap, from, to int) {
-	input := j.call.In(Image)
-	image := cpu.Image{Height: input.Dim(2), Width: input.Dim(3), Channels: input.Dim(1) / j.DeformGroups}
-	for pixel := from; pixel < to; {
-		n := pixel / j.area
-		count := min(to, (n+1)*j.area) - pixel
-		for group := range j.DeformGroups {
-			source := pixelRows(input, n*image.Height*image.Width, group*image.Channels)
-			image.Data, image.Stride = source.Data, source.Stride
-			j.steer(sampler, n, group, tap, pixel%j.area, count)
-			rows := cpu.Rows{Data: dst.Data[(pixel-from)*dst.Stride+group*image.Channels:], Stride: dst.Stride}
-			sampler.Sample(rows, count, 1, image, false)
-		}
-		pixel += count
-	}
-}
-
-// steer fills in where a tap lies, and its mask, for count pixels of image n.
-func (j *job) steer(s *cpu.Sampler, n, group, tap, pixel, count int) {
-	offset, mask, channel := j.call.In(Offset), j.call.In(Mask), group*j.taps+tap
+// steer locates every tap of a block's pixels, weighted by its mask.
+func (j *job) steer(s *cpu.Sampler, n, deformGroup, from, to int) {
+	offset, mask, image := j.call.In(Offset), j.call.In(Mask), j.call.In(Image)
 	offsets, masks := tensor.Data[float32](offset), tensor.Data[float32](mask)
-	width, toX, offsetStep, maskStep := mask.Dim(3), offset.Stride(1), offset.Stride(3), mask.Stride(3)
-	tapX := tap % j.kernelWidth
-	for i, row, column := 0, pixel/width, pixel%width; i < count; row, column = row+1, 0 {
-		o, m := offset.Window().At(n, 2*channel, row, column), mask.Window().At(n, channel, row, column)
-		y := j.rest(0, row, tap/j.kernelWidth)
-		for ; column < width && i < count; i, column = i+1, column+1 {
-			s.X[i], s.Y[i], s.Weight[i] = j.rest(1, column, tapX)+offsets[o+toX], y+offsets[o], masks[m]
-			o, m = o+offsetStep, m+maskStep
+	offsetStep, maskStep, point := offset.Stride(1), mask.Stride(1), 0
+	for pixel := from; pixel < to; pixel++ {
+		row, column := pixel/mask.Dim(3), pixel%mask.Dim(3)
+		o, m := offset.Window().At(n, 2*deformGroup*j.taps, row, column), mask.Window().At(n, deformGroup*j.taps, row, column)
+		for tapY := range j.taps / j.kernelWidth {
+			y := j.rest(0, row, tapY)
+			for tapX := range j.kernelWidth {
+				s.X[point], s.Y[point], s.Weight[point] = j.rest(1, column, tapX)+offsets[o+offsetStep], y+offsets[o], masks[m]
+				point, o, m = point+1, o+2*offsetStep, m+maskStep
+			}
 		}
 	}
+	s.Locate(point, image.Dim(2), image.Dim(3))
 }

@@ -95,8 +95,10 @@ func padded() deformconv.DeformConv {
 }
 
 func TestLayersOfSeveralBlocks(t *testing.T) {
-	for _, channels := range []int{130, 530} { // a few taps at a time, and one
-		optest.Check(t, deformconv.Def, layer(padded(), 1, 3, channels, 5, [2]int{7, 9}, [2]int{3, 1}))
+	for _, groups := range [][2]int{{1, 1}, {2, 3}} { // the second cuts the channels into uneven slices
+		op := padded()
+		op.Groups, op.DeformGroups = groups[0], groups[1]
+		optest.Check(t, deformconv.Def, layer(op, 1, 2, 210, 6, [2]int{11, 10}, [2]int{3, 1}))
 	}
 }
 

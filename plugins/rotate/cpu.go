@@ -33,14 +33,14 @@ type pixelJob struct {
 }
 
 func (j *pixelJob) Do(w *cpu.Worker, row int) {
-	image := cpu.Image{Data: tensor.Data[float32](j.image), Height: j.height, Width: j.width, Channels: j.image.Dim(0), Stride: j.image.Stride(2)}
+	image, channels := cpu.Rows{Data: tensor.Data[float32](j.image), Stride: j.image.Stride(2)}, j.image.Dim(0)
 	if j.width == 1 {
 		image.Stride = j.image.Stride(1)
 	}
 	out := cpu.Rows{Data: tensor.Data[float32](j.out)[row*j.out.Stride(1):], Stride: j.out.Stride(2)}
 	if j.Nearest {
 		for column := range j.width {
-			dst := out.Data[column*out.Stride:][:image.Channels]
+			dst := out.Data[column*out.Stride:][:channels]
 			if pixel := j.nearest(j.source(column, row)); pixel >= 0 {
 				copy(dst, image.Data[pixel*image.Stride:])
 			} else {
@@ -54,7 +54,8 @@ func (j *pixelJob) Do(w *cpu.Worker, row int) {
 		s.X[column], s.Y[column] = j.source(column, row)
 		s.Weight[column] = 1
 	}
-	s.Sample(out, j.width, 1, image, false)
+	s.Locate(j.width, j.height, j.width)
+	s.Sample(out, image, channels, 1, false)
 }
 
 // runPlanes finds each pixel's source once, for all channels.

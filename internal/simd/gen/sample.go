@@ -6,6 +6,7 @@ var sampleFamily = vec.Family{Name: "sample", Kernels: []vec.Kernel{
 	{Name: "findCorners", Params: "p *cornerArgs", Emit: emitCorners},
 	{Name: "blendRows", Params: "p *blendArgs", Emit: func(m *vec.Machine) { emitBlend(m, 1) }},
 	{Name: "blendCorners", Params: "p *blendArgs", Emit: func(m *vec.Machine) { emitBlend(m, 4) }},
+	{Name: "prefetchRows", Params: "src *float32, index *int32, count, stride, size int", Emit: emitPrefetch},
 }}
 
 // neighbour is one of the two pixels around a position, along one axis.
@@ -136,4 +137,20 @@ func (b *blend) pass(vectors int, t vec.Tail) {
 	b.Inc(b.src, vec.Imm(vectors*b.Bytes()))
 	b.Inc(b.dst, vec.Imm(vectors*b.Bytes()))
 	b.Dec(b.left, vec.Imm(vectors*b.Lanes))
+}
+
+func emitPrefetch(m *vec.Machine) {
+	src, index, stride, size := m.Arg("src"), m.Arg("index"), m.Arg("stride"), m.Arg("size")
+	end, offset := m.Pointer(index.Index(m.Arg("count"), 4)), m.Int(vec.Imm(0))
+	m.While(vec.Is(offset, vec.Lt, size), func() {
+		at, line := m.Int(index), m.Pointer(src.Index(offset, 1))
+		m.While(vec.Is(at, vec.Below, end), func() {
+			row := m.Int32(at.At(0))
+			m.Times(row, stride)
+			m.PrefetchFar(line.Index(row, 1))
+			m.PrefetchFar(line.Index(row, 1).Plus(cacheLine))
+			m.Inc(at, vec.Imm(4))
+		})
+		m.Inc(offset, vec.Imm(2*cacheLine))
+	})
 }
