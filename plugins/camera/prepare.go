@@ -11,11 +11,14 @@ import (
 )
 
 // Format says where a picture's samples lie among its bytes: channel k of pixel (x, y) is at
-// y·RowStep + x·PixelStep + Channels[k]. A slice of them is an int32 tensor: see [Formats].
+// y·RowStep + x·PixelStep + Channels[k], and a pixel has at most 4 bytes. A slice of them
+// is an int32 tensor: see [Formats].
 type Format struct {
 	RowStep, PixelStep int32
 	Channels           [3]int32
 }
+
+const maxPixelStep = 4
 
 // Formats wraps formats, without copying them, as input 0 of [Prepare].
 func Formats(formats []Format) *tensor.Tensor {
@@ -25,7 +28,7 @@ func Formats(formats []Format) *tensor.Tensor {
 // Check reports a format that does not describe a picture within size bytes.
 func (f Format) Check(width, height, size int) error {
 	first, last := min(f.Channels[0], f.Channels[1], f.Channels[2]), max(f.Channels[0], f.Channels[1], f.Channels[2])
-	if first < 0 || last >= f.PixelStep || int(f.RowStep) < width*int(f.PixelStep) {
+	if first < 0 || last >= f.PixelStep || f.PixelStep > maxPixelStep || int(f.RowStep) < width*int(f.PixelStep) {
 		return fmt.Errorf("rows of %d bytes cannot hold %d pixels of %d bytes with channels at %v", f.RowStep, width, f.PixelStep, f.Channels)
 	}
 	if need := (height-1)*int(f.RowStep) + width*int(f.PixelStep); need > size {

@@ -15,6 +15,7 @@ import (
 var families = []vec.Family{
 	gemmFamily,
 	sampleFamily,
+	pixelsFamily,
 	winogradFamily,
 	mapFamily,
 	moveFamily,
