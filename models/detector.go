@@ -66,7 +66,7 @@ type Pipeline struct {
 	// Stages maps the names of the graph's nodes to the stage in which their time is counted.
 	Stages map[string]string
 	// NewFeeder returns the state of one [Stream].
-	NewFeeder func(*bevrt.Engine) (Feeder, error)
+	NewFeeder func(*bevrt.Context) (Feeder, error)
 }
 
 // Feeder is the host's side of a [Pipeline].

@@ -32,7 +32,7 @@ func (d *Detector) NewStream() (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	feeder, err := d.pipeline.NewFeeder(d.engine)
+	feeder, err := d.pipeline.NewFeeder(c)
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}

@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"github.com/bevrt/bevrt/accel"
 )
 
 // Context is the working memory for one run at a time. Once it has seen its largest
 // inputs, a run into the caller's own outputs allocates nothing.
 type Context struct {
-	engine *Engine
-	busy   sync.Mutex
-	closed atomic.Bool
-	space  *workspace
+	engine   *Engine
+	busy     sync.Mutex
+	closed   atomic.Bool
+	space    *workspace
+	resident map[string]accel.Buffer
 }
 
 // NewContext returns a Context that shares the Engine's weights. It takes its memory at its first run.
@@ -115,5 +118,3 @@ func (c *Context) Close() error {
 	e.mu.Unlock()
 	return c.free()
 }
-
-func (c *Context) free() error { return c.space.close() }

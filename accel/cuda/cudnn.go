@@ -147,16 +147,9 @@ func (o *operations) engines(graph uintptr, mode int, p gpu.Convolution) []gpu.R
 			ready = append(ready, routine)
 		}
 	}
-	if probing {
-		for _, r := range compiled {
-			r.(*convolution).name += " jit"
-		}
-		return append(ready, compiled...)
-	}
+	_ = compiled
 	return ready // the others would cost about a second each, at every start
 }
-
-var probing bool
 
 func (n *dnn) close() error {
 	if n.handle == 0 {

@@ -52,7 +52,7 @@ type Info struct {
 type Binary struct {
 	Code   []byte
 	Symbol string
-	// Params holds the size of each parameter.
+	// Params holds the size of each parameter, if they are known.
 	Params []int
 }
 

@@ -52,7 +52,7 @@ func (f *function) launch(lane Lane, grid Grid, params [][]byte) error {
 	for i, param := range params {
 		sizes[i] = len(param)
 	}
-	if !slices.Equal(sizes, f.params) {
+	if f.params != nil && !slices.Equal(sizes, f.params) {
 		return fmt.Errorf("%s takes parameters of %v bytes, but is given %v", f.name, f.params, sizes)
 	}
 	grid.Blocks[1], grid.Blocks[2] = max(grid.Blocks[1], 1), max(grid.Blocks[2], 1)

@@ -26,7 +26,7 @@ func gridSampleKernel(b *Build, op std.GridSample) Kernel {
 		grid, at := p.eachOf(y, width), coordinates(0, y.Rank())
 		for axis := 2; axis < x.Rank(); axis++ {
 			point := p.at(r.In(1), slices.Concat(at[:1], at[2:], []string{fmt.Sprint(x.Rank() - 1 - axis)})...)
-			p.line("const Taps<%d, %s, %v> t%d(*%s, %d);", taps, cmp.Or(op.PaddingMode, "zeros"), op.AlignCorners, axis, point, x.Dim(axis))
+			p.line("const Taps<%d, %s, %v, %v> t%d(*%s, %d);", taps, cmp.Or(op.PaddingMode, "zeros"), op.AlignCorners, op.TiesAway, axis, point, x.Dim(axis))
 		}
 		p.line("float x[%d], y[%[1]d] = {};", width)
 		from, weight := slices.Clone(at[:2]), "1"

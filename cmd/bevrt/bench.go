@@ -12,6 +12,7 @@ import (
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/loaders/onnx"
+	"github.com/bevrt/bevrt/tensor"
 )
 
 type benchCommand struct {
@@ -82,7 +83,10 @@ func (c *benchCommand) Run(env *environment) error {
 	if t.context, err = engine.NewContext(); err != nil {
 		return err
 	}
-	if err := c.measure(t, &report); err != nil {
+	if err = c.measure(t, &report); err == nil && c.gpu != nil {
+		err = c.measureOnDevice(t, &report)
+	}
+	if err != nil {
 		if report.Generated {
 			err = fmt.Errorf("%w (the inputs were generated: give real ones with --inputs)", err)
 		}
@@ -129,6 +133,22 @@ func (c *benchCommand) measure(t *timer, report *benchReport) error {
 	report.Min, report.Max = times[0], times[len(times)-1]
 	report.Median, report.P90, report.P99 = median(times), percentile(times, 90), percentile(times, 99)
 	return nil
+}
+
+// measureOnDevice keeps the median so far as that with copies, and measures again without them.
+func (c *benchCommand) measureOnDevice(t *timer, report *benchReport) (err error) {
+	for kind, tensors := range map[string]map[string]*tensor.Tensor{"input ": t.inputs, "output ": t.outputs} {
+		for name, host := range tensors {
+			if tensors[name], err = t.context.Resident(kind+name, host); err != nil {
+				return err
+			}
+		}
+	}
+	first := report.First
+	report.WithCopies = report.Median
+	err = c.measure(t, report)
+	report.First = first
+	return err
 }
 
 // observe makes further runs for the profile and the trace, since watching steps slows them.

@@ -175,7 +175,7 @@ type slowStep struct {
 func slowSteps(engine *bevrt.Engine, device deviceName) (list []slowStep) {
 	for _, step := range engine.Steps() {
 		entry := slowStep{Op: step.Op, Reason: "reference kernel", FirstNode: nodeNames(step.Nodes[:min(1, len(step.Nodes))])}
-		if device != "cpu" && step.Device == "cpu" {
+		if device != "cpu" && step.Device == "cpu" && step.Op != "Extents" { // shapes belong on the host
 			entry.Reason = "on the CPU"
 		} else if step.Fast {
 			continue

@@ -87,7 +87,7 @@ func pipeline(folder *assemble.Folder, options models.Options) (models.Pipeline,
 
 	p, err := m.decode(b, outputs[1], outputs[2])
 	p.Info = m.Info("BEVFormer")
-	p.Info.Cameras, p.NewFeeder = m.image[1], func(*bevrt.Engine) (models.Feeder, error) { return newFeeder(m), nil }
+	p.Info.Cameras, p.NewFeeder = m.image[1], func(c *bevrt.Context) (models.Feeder, error) { return newFeeder(m, c) }
 	return p, err
 }
 

@@ -23,13 +23,15 @@ type feeder struct {
 	usePrevious, bus, projections *tensor.Tensor
 }
 
-func newFeeder(m *model) *feeder {
+func newFeeder(m *model, c *bevrt.Context) (*feeder, error) {
+	previous, previousErr := c.Resident("one map", tensor.New(tensor.Float32, m.bev...))
+	next, nextErr := c.Resident("the other map", tensor.New(tensor.Float32, m.bev...))
 	return &feeder{
 		model: m, rig: assemble.NewRig(&m.Params, m.image[1]),
-		previous: tensor.New(tensor.Float32, m.bev...), next: tensor.New(tensor.Float32, m.bev...),
+		previous: previous, next: next,
 		usePrevious: tensor.New(tensor.Float32, 1), bus: tensor.New(tensor.Float32, len(bus{})),
 		projections: tensor.New(tensor.Float32, 1, m.image[1], 4, 4),
-	}
+	}, cmp.Or(previousErr, nextErr)
 }
 
 func (f *feeder) Feed(frame *models.Frame, in bevrt.Inputs, out bevrt.Outputs, result *models.Result) (bool, error) {

@@ -58,6 +58,6 @@ func (m *model) finish(b *assemble.Builder, decode boxes.Decode, codes, scores, 
 	if p.Info.Lidar = true; m.frustum != nil {
 		p.Info.Cameras = m.frustum.cameras
 	}
-	p.NewFeeder = func(*bevrt.Engine) (models.Feeder, error) { return newFeeder(m), nil }
+	p.NewFeeder = func(c *bevrt.Context) (models.Feeder, error) { return newFeeder(m, c), nil }
 	return p, err
 }

@@ -21,10 +21,11 @@ type feeder struct {
 	calibration []models.Matrix
 	geometry    sorted
 	tables      tables
+	context     *bevrt.Context // keeps them where the model runs
 }
 
-func newFeeder(m *model) *feeder {
-	f := &feeder{sweeps: newSweeps(m)}
+func newFeeder(m *model, c *bevrt.Context) *feeder {
+	f := &feeder{sweeps: newSweeps(m), context: c}
 	if m.frustum != nil {
 		f.rig, f.tables = assemble.NewRig(&m.Params, m.frustum.cameras), m.newTables()
 	}
@@ -62,7 +63,14 @@ func (f *feeder) feedCameras(frame *models.Frame, in bevrt.Inputs) error {
 	if err := f.geometry.update(f.frustum, projections); err != nil {
 		return err
 	}
-	f.tables.bind(f.frustum, &f.geometry, in)
+	tables := bevrt.Inputs{}
+	f.tables.bind(f.frustum, &f.geometry, tables)
+	for name, table := range tables {
+		var err error
+		if in[name], err = f.context.Resident(name, table); err != nil {
+			return err
+		}
+	}
 	rounded := make([][4][4]float32, len(projections))
 	for i, projection := range projections {
 		rounded[i] = projection.Float32()

@@ -33,7 +33,9 @@ var (
 	white = rgb(0xf1f5f9)
 )
 
-func rgb(hex uint32) color.NRGBA { return color.NRGBA{uint8(hex >> 16), uint8(hex >> 8), uint8(hex), 255} }
+func rgb(hex uint32) color.NRGBA {
+	return color.NRGBA{uint8(hex >> 16), uint8(hex >> 8), uint8(hex), 255}
+}
 
 // The usual classes keep their colours from model to model. All stand out from the points' blues.
 var (
@@ -95,7 +97,9 @@ func forwardOf(frame *models.Frame) complex128 {
 	return cmplx.Rect(1, math.Round(cmplx.Phase(cmp.Or(forward, 1i))/(math.Pi/2))*math.Pi/2)
 }
 
-func axisOf(c *models.Camera) complex128 { return complex(c.LidarToCamera[2][0], c.LidarToCamera[2][1]) }
+func axisOf(c *models.Camera) complex128 {
+	return complex(c.LidarToCamera[2][0], c.LidarToCamera[2][1])
+}
 
 func reachOf(boxes []models.Box) float64 {
 	if len(boxes) == 0 {

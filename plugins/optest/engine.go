@@ -1,9 +1,11 @@
 package optest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"slices"
 	"strconv"
@@ -32,11 +34,21 @@ func (c *Case) checkEngines(def ops.Def) error {
 			return fmt.Errorf("engine on %s: %w", device.Name(), err)
 		}
 	}
-	return nil
+	return c.checkGPU()
 }
 
-func (c *Case) runEngine(def ops.Def, fast bool, options ...bevrt.Option) (_ tensor.List, err error) {
-	g, inputs := c.model()
+func (c *Case) runEngine(def ops.Def, fast bool, options ...bevrt.Option) (tensor.List, error) {
+	return c.runForm(plain, def, func(step bevrt.Step) bool { return fast && !step.Fast }, options...)
+}
+
+// errLoad marks an error that came before any run.
+var errLoad = errors.New("loading")
+
+var silent = slog.New(slog.DiscardHandler)
+
+// runForm runs the case as a model. A GPU runs it again, which replays the work as a graph.
+func (c *Case) runForm(f form, def ops.Def, declined func(bevrt.Step) bool, options ...bevrt.Option) (first tensor.List, err error) {
+	g, inputs := c.model(f)
 	if def.Prototype() != nil {
 		options = append(options, bevrt.WithOps(def))
 		if g, err = throughFile(g, def); err != nil {
@@ -45,25 +57,34 @@ func (c *Case) runEngine(def ops.Def, fast bool, options ...bevrt.Option) (_ ten
 	}
 	engine, err := bevrt.New(g, options...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errLoad, err)
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
-	if fast && slices.ContainsFunc(engine.Steps(), func(step bevrt.Step) bool { return !step.Fast }) {
+	if declined != nil && slices.ContainsFunc(engine.Steps(), declined) {
 		return nil, errDeclined
 	}
-	outputs, err := engine.Run(context.Background(), inputs)
-	got := make(tensor.List, c.Outputs)
-	for i := range got {
-		got[i] = outputs[outputName(i)]
+	run := func() (tensor.List, error) {
+		outputs, err := engine.Run(context.Background(), inputs)
+		got := make(tensor.List, c.Outputs)
+		for i := range got {
+			got[i] = outputs[outputName(i)]
+		}
+		return got, err
 	}
-	return got, err
+	if first, err = run(); err != nil || !slices.ContainsFunc(engine.Steps(), func(step bevrt.Step) bool { return step.Device != "cpu" }) {
+		return first, err
+	}
+	if err := cmp.Or(sameBits(first)(run()), sameBits(first)(run())); err != nil {
+		return nil, fmt.Errorf("a later run against the first: %w", err)
+	}
+	return first, nil
 }
 
 func outputName(i int) string { return "output" + strconv.Itoa(i) }
 
 // model returns the graph of the case's one node, and what to feed it.
-func (c *Case) model() (*graph.Graph, bevrt.Inputs) {
-	g, inputs, values := &graph.Graph{Name: "case"}, bevrt.Inputs{}, plain.values(c)
+func (c *Case) model(f form) (*graph.Graph, bevrt.Inputs) {
+	g, inputs, values := &graph.Graph{Name: "case"}, bevrt.Inputs{}, f.values(c)
 	for i, v := range values {
 		if v != nil && v.Const == nil {
 			g.Inputs, inputs[v.Name] = append(g.Inputs, v), c.In[i].Dense()

@@ -25,6 +25,7 @@ var (
 	plain        = form{name: "as written"}
 	pitched      = form{name: "channels-last with gaps between rows", channelsLast: true, slack: ops.Pitched}
 	symbolicRows = form{name: "with a symbolic first axis", symbolic: 1}
+	allSymbolic  = form{name: "with symbolic shapes", symbolic: tensor.MaxRank}
 	inPlace      = form{name: "in place", inPlace: true}
 
 	forms = []form{
@@ -32,7 +33,7 @@ var (
 		{name: "without constants", constant: func(int) bool { return false }},
 		{name: "constant but for input 0", constant: func(input int) bool { return input > 0 }},
 		symbolicRows,
-		{name: "with symbolic shapes", symbolic: tensor.MaxRank},
+		allSymbolic,
 		{name: "channels-last", channelsLast: true},
 		pitched,
 		{name: "with gaps between rows and planes", slack: ops.Rows},

@@ -49,6 +49,9 @@ func (c *Case) checkKernels(op ops.Op, want tensor.List) error {
 		if err == nil {
 			err = with.checkForms(fused, []form{plain, pitched, symbolicRows, inPlace}, want)
 		}
+		if with.Op, with.Want = fused, want; err == nil {
+			err = with.checkGPU()
+		}
 		if err != nil {
 			return fmt.Errorf("with an epilogue (%v): %w", fused, err)
 		}

@@ -13,6 +13,7 @@
 //
 // Last, the case runs in an Engine as a one-node ONNX file, on the CPU and on each of
 // [Case.Devices]. A Composite, and float16 data that an Engine would widen, run only there.
+// On a machine with a GPU, every case also runs on that, with fixed and with symbolic shapes.
 package optest
 
 import (

@@ -12,13 +12,14 @@ template <Padding Mode, bool AlignCorners> INLINE float fold(float x, int extent
 }
 
 // Taps are 1 for nearest, 2 for linear and 4 for cubic. A tap outside the input has position -1.
-template <int Count, Padding Mode, bool AlignCorners> struct Taps {
+template <int Count, Padding Mode, bool AlignCorners, bool TiesAway> struct Taps {
   int position[Count];
   float weight[Count];
 
   INLINE Taps(float coordinate, int extent) {
     float x = AlignCorners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;
-    float first = Count == 1 ? rintf(fold<Mode, AlignCorners>(x, extent)) : floorf(x) - (Count / 2 - 1);
+    float inside = fold<Mode, AlignCorners>(x, extent);
+    float first = Count == 1 ? (TiesAway ? roundf(inside) : rintf(inside)) : floorf(x) - (Count / 2 - 1);
     EACH(Count) {
       constexpr float a = -0.75f;
       float d = fabsf(e - (Count / 2 - 1) - (x - floorf(x))), at = fold<Mode, AlignCorners>(first + e, extent);

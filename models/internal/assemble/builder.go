@@ -60,7 +60,9 @@ func (b *Builder) AddN(op any, outputs int, inputs ...*graph.Value) []*graph.Val
 }
 
 // Add is [Builder.AddN] for one output.
-func (b *Builder) Add(op any, inputs ...*graph.Value) *graph.Value { return b.AddN(op, 1, inputs...)[0] }
+func (b *Builder) Add(op any, inputs ...*graph.Value) *graph.Value {
+	return b.AddN(op, 1, inputs...)[0]
+}
 
 // Standard applies an ONNX operator as opset 13 defines it.
 func (b *Builder) Standard(opType string, attrs graph.Attributes, outputs int, inputs ...*graph.Value) []*graph.Value {
