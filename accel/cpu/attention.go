@@ -60,8 +60,10 @@ type queryPanel struct {
 }
 
 func (a *attention) panel(head, index int) queryPanel {
-	from, to := Block(a.queries, a.width, index)
-	width := Blocks(to-from, a.isa.Lanes()) * a.isa.Lanes()
+	lanes := a.isa.Lanes()
+	vectors := Blocks(a.queries, lanes) // shared evenly, since a narrow panel is slow
+	from, end := index*vectors/a.panels*lanes, (index+1)*vectors/a.panels*lanes
+	to, width := min(end, a.queries), end-from
 	data := a.partials[(head*a.panels+index)*a.splits*(1+a.sumRows)*a.width:]
 	return queryPanel{from, to - from, width, data[:a.splits*width], data[a.splits*width:]}
 }
@@ -110,7 +112,12 @@ func (a *attention) Do(w *Worker, index int) {
 				M: n, N: p.width, K: depth, A: Rows{Data: keys, Stride: depth}, C: Rows{Data: scores, Stride: p.width},
 				B: RowMajor(a.isa, queries[(i-firstPanel)*depth*a.width:], p.width, p.width),
 			}
+			// Each panel asks for its share of the next block, whose rows may lie far apart.
+			ahead, end := Block(min(keyBlock, to-from-n), Blocks(keyBlock, endPanel-firstPanel), i-firstPanel)
+			simd.Fetch(a.isa, stored[float32](a.k), transposedAt(a.k, head, 0, from+n+ahead), end-ahead, depth)
 			score.Run(a.isa)
+			next := transposedAt(a.v, head, from+n+ahead, 0)
+			simd.Fetch(a.isa, stored[float32](a.v), simd.Grid{Offset: next.Offset, Row: next.Column, Column: next.Row}, end-ahead, channels)
 			simd.SoftmaxColumns(a.isa, scores[:n*p.width], peak, sums)
 			blend := Gemm{
 				M: channels, N: p.width, K: n, A: Rows{Data: values, Stride: n}, C: Rows{Data: sums[p.width:], Stride: p.width},

@@ -10,8 +10,8 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// copyTile is the most elements in a tile of a copy.
-const copyTile = 1 << 13
+// coldBytes is the size from which a tensor is gone from the caches by the time it is complete.
+const coldBytes = 24 << 20
 
 // copies is a list of strided copies that run as one loop. A kernel keeps it as its state.
 type copies struct {
@@ -24,6 +24,7 @@ type piece struct {
 	tiling
 	dst, src           tensor.Storage
 	itemSize, lastTask int
+	cold               bool
 }
 
 func startCopies(c *ops.Call, isa ISA) *copies {
@@ -40,7 +41,8 @@ func (l *copies) add(dst *tensor.Tensor, to tensor.Window, src *tensor.Tensor, f
 	l.pieces = slices.Grow(l.pieces, 1)[:len(l.pieces)+1] // not append, which would lose the last run's tiling
 	p := &l.pieces[len(l.pieces)-1]
 	p.dst, p.src, p.itemSize = dst.Storage(), src.Storage(), dst.Type().Size()
-	p.plan(copyTile, []tensor.Window{to, from})
+	p.cold = dst.Size()*p.itemSize >= coldBytes
+	p.plan(taskValues, []tensor.Window{to, from})
 	first := func(s tensor.Storage, w *tensor.Window) uint64 { return s.Address() + uint64(w.Offset()*p.itemSize) }
 	if first(p.dst, &to) != first(p.src, &from) || !slices.Equal(p.windows[0].Strides(), p.windows[1].Strides()) {
 		l.tasks += p.tasks()
@@ -77,7 +79,9 @@ func copyTask[T any](isa ISA, p *piece, task int) {
 	var box tile
 	for i, end := p.task(task); i < end; i++ {
 		p.locate(i, &box)
-		moveTile(isa, &box, within(&box, dst, &p.windows[0]), within(&box, src, &p.windows[1]))
+		to := within(&box, dst, &p.windows[0])
+		to.cold = p.cold
+		moveTile(isa, &box, to, within(&box, src, &p.windows[1]))
 	}
 }
 

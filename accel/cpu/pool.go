@@ -30,7 +30,8 @@ func poolKernel(b *Build, op std.Pool, mean *std.AveragePool) ops.Kernel {
 		}
 		g := &j.geometry
 		j.rows = j.in.Dim(0) * j.planes * g[std.Depth].Out * g[std.Height].Out
-		j.rowsPerTask = perTask(max(g[std.Width].In, g[std.Width].Out) * j.channels)
+		// Neighbouring rows share input, so they stay on one thread while there are enough tasks.
+		j.rowsPerTask = max(perTask(max(g[std.Width].In, g[std.Width].Out)*j.channels), min(8, j.rows/(8*Threads(c))))
 		return For(c, Blocks(j.rows, j.rowsPerTask), j)
 	})
 }

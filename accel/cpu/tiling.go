@@ -55,7 +55,7 @@ func (t *tiling) plan(limit int, windows []tensor.Window) {
 	grow(last, lineValues)
 	for i := range t.windows { // one that lies across the first gets whole cache lines too
 		if axis := crossing(t.windows[i].Strides()); axis >= 0 {
-			grow(axis, limit/(4*lineValues))
+			grow(axis, max(lineValues, limit/256))
 		}
 	}
 	for axis := last; axis >= 0; axis-- {
@@ -125,19 +125,22 @@ type strided[T any] struct {
 	data    []T
 	start   int
 	strides []int
+	cold    bool // see simd.Grid
 }
 
 func within[T any](box *tile, data []T, w *tensor.Window) strided[T] {
-	return strided[T]{data, box.start(w), w.Strides()}
+	return strided[T]{data: data, start: box.start(w), strides: w.Strides()}
 }
 
-func alone[T any](box *tile, data []T) strided[T] { return strided[T]{data, 0, box.dense[:box.rank]} }
+func alone[T any](box *tile, data []T) strided[T] {
+	return strided[T]{data: data, strides: box.dense[:box.rank]}
+}
 
 // moveTile copies a box as a series of matrices, whose rows lie along the source's contiguous
 // axis if that is not the last, and otherwise along the longest.
 func moveTile[T any](isa ISA, box *tile, dst, src strided[T]) {
 	last := box.rank - 1
-	to, from := simd.Grid{Column: dst.strides[last]}, simd.Grid{Column: src.strides[last]}
+	to, from := simd.Grid{Column: dst.strides[last], Cold: dst.cold}, simd.Grid{Column: src.strides[last]}
 	extent, rows := box.extent, 1
 	outer := tensor.Shape(extent[:last])
 	if last > 0 {

@@ -912,7 +912,7 @@ end22:
 	RET
 
 // func foldTapsAVX2(p *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·foldTapsAVX2(SB), $0-8
 	MOVQ         p+0(FP), AX
 	MOVQ         tapArgs_dst+0(AX), CX
@@ -944,35 +944,39 @@ loop6:
 
 loop7:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Y5
-	VADDPS  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	VMOVUPS 32(R8)(R11*4), Y5
-	VADDPS  Y5, Y2, Y2
-	VMOVAPS Y2, Y2
-	VMOVUPS 64(R8)(R11*4), Y5
-	VADDPS  Y5, Y3, Y3
-	VMOVAPS Y3, Y3
-	VMOVUPS 96(R8)(R11*4), Y5
-	VADDPS  Y5, Y4, Y4
-	VMOVAPS Y4, Y4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop7
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (DI)
-	VMULPS  Y0, Y2, Y1
-	VMOVUPS Y1, 32(DI)
-	VMULPS  Y0, Y3, Y1
-	VMOVUPS Y1, 64(DI)
-	VMULPS  Y0, Y4, Y1
-	VMOVUPS Y1, 96(DI)
-	ADDQ    $+128, DI
-	ADDQ    $+128, R8
-	SUBQ    $+32, R9
-	CMPQ    R9, $+32
-	JGE     loop6
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y5
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 2080(R8)(R11*4)
+	VMOVUPS    32(R8)(R11*4), Y5
+	VADDPS     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Y5
+	VADDPS     Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 2144(R8)(R11*4)
+	VMOVUPS    96(R8)(R11*4), Y5
+	VADDPS     Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop7
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	VMULPS     Y0, Y2, Y1
+	VMOVUPS    Y1, 32(DI)
+	VMULPS     Y0, Y3, Y1
+	VMOVUPS    Y1, 64(DI)
+	VMULPS     Y0, Y4, Y1
+	VMOVUPS    Y1, 96(DI)
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	SUBQ       $+32, R9
+	CMPQ       R9, $+32
+	JGE        loop6
 
 end5:
 	NOP
@@ -986,20 +990,21 @@ loop9:
 
 loop10:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVAPS Y1, Y1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop10
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (DI)
-	ADDQ    $+32, DI
-	ADDQ    $+32, R8
-	SUBQ    $+8, R9
-	CMPQ    R9, $+8
-	JGE     loop9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop10
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
+	SUBQ       $+8, R9
+	CMPQ       R9, $+8
+	JGE        loop9
 
 end8:
 	NOP
@@ -1015,6 +1020,7 @@ end8:
 loop12:
 	NOP
 	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
 	VMASKMOVPS (R8)(R11*4), Y1, Y3
 	VADDPS     Y3, Y2, Y2
 	VMOVAPS    Y2, Y2
@@ -1059,35 +1065,39 @@ loop16:
 
 loop17:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Y5
-	VMULPS  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	VMOVUPS 32(R8)(R11*4), Y5
-	VMULPS  Y5, Y2, Y2
-	VMOVAPS Y2, Y2
-	VMOVUPS 64(R8)(R11*4), Y5
-	VMULPS  Y5, Y3, Y3
-	VMOVAPS Y3, Y3
-	VMOVUPS 96(R8)(R11*4), Y5
-	VMULPS  Y5, Y4, Y4
-	VMOVAPS Y4, Y4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop17
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (DI)
-	VMULPS  Y0, Y2, Y1
-	VMOVUPS Y1, 32(DI)
-	VMULPS  Y0, Y3, Y1
-	VMOVUPS Y1, 64(DI)
-	VMULPS  Y0, Y4, Y1
-	VMOVUPS Y1, 96(DI)
-	ADDQ    $+128, DI
-	ADDQ    $+128, R8
-	SUBQ    $+32, R9
-	CMPQ    R9, $+32
-	JGE     loop16
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y5
+	VMULPS     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 2080(R8)(R11*4)
+	VMOVUPS    32(R8)(R11*4), Y5
+	VMULPS     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Y5
+	VMULPS     Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 2144(R8)(R11*4)
+	VMOVUPS    96(R8)(R11*4), Y5
+	VMULPS     Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop17
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	VMULPS     Y0, Y2, Y1
+	VMOVUPS    Y1, 32(DI)
+	VMULPS     Y0, Y3, Y1
+	VMOVUPS    Y1, 64(DI)
+	VMULPS     Y0, Y4, Y1
+	VMOVUPS    Y1, 96(DI)
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	SUBQ       $+32, R9
+	CMPQ       R9, $+32
+	JGE        loop16
 
 end15:
 	NOP
@@ -1101,20 +1111,21 @@ loop19:
 
 loop20:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVAPS Y1, Y1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop20
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (DI)
-	ADDQ    $+32, DI
-	ADDQ    $+32, R8
-	SUBQ    $+8, R9
-	CMPQ    R9, $+8
-	JGE     loop19
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop20
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
+	SUBQ       $+8, R9
+	CMPQ       R9, $+8
+	JGE        loop19
 
 end18:
 	NOP
@@ -1130,6 +1141,7 @@ end18:
 loop22:
 	NOP
 	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
 	VMASKMOVPS (R8)(R11*4), Y1, Y3
 	VMULPS     Y3, Y2, Y2
 	VMOVAPS    Y2, Y2
@@ -1174,43 +1186,47 @@ loop26:
 
 loop27:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS   (R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMAXPS    Y1, Y5, Y1
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   32(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMAXPS    Y2, Y5, Y2
-	VBLENDVPS Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   64(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMAXPS    Y3, Y5, Y3
-	VBLENDVPS Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   96(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMAXPS    Y4, Y5, Y4
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop27
-	VMULPS    Y0, Y1, Y1
-	VMOVUPS   Y1, (DI)
-	VMULPS    Y0, Y2, Y1
-	VMOVUPS   Y1, 32(DI)
-	VMULPS    Y0, Y3, Y1
-	VMOVUPS   Y1, 64(DI)
-	VMULPS    Y0, Y4, Y1
-	VMOVUPS   Y1, 96(DI)
-	ADDQ      $+128, DI
-	ADDQ      $+128, R8
-	SUBQ      $+32, R9
-	CMPQ      R9, $+32
-	JGE       loop26
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMAXPS     Y1, Y5, Y1
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 2080(R8)(R11*4)
+	VMOVUPS    32(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMAXPS     Y2, Y5, Y2
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMAXPS     Y3, Y5, Y3
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 2144(R8)(R11*4)
+	VMOVUPS    96(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMAXPS     Y4, Y5, Y4
+	VBLENDVPS  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop27
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	VMULPS     Y0, Y2, Y1
+	VMOVUPS    Y1, 32(DI)
+	VMULPS     Y0, Y3, Y1
+	VMOVUPS    Y1, 64(DI)
+	VMULPS     Y0, Y4, Y1
+	VMOVUPS    Y1, 96(DI)
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	SUBQ       $+32, R9
+	CMPQ       R9, $+32
+	JGE        loop26
 
 end25:
 	NOP
@@ -1224,22 +1240,23 @@ loop29:
 
 loop30:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS   (R8)(R11*4), Y2
-	VCMPPS    $0x04, Y2, Y2, Y3
-	VMAXPS    Y1, Y2, Y1
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVAPS   Y1, Y1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop30
-	VMULPS    Y0, Y1, Y1
-	VMOVUPS   Y1, (DI)
-	ADDQ      $+32, DI
-	ADDQ      $+32, R8
-	SUBQ      $+8, R9
-	CMPQ      R9, $+8
-	JGE       loop29
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y2
+	VCMPPS     $0x04, Y2, Y2, Y3
+	VMAXPS     Y1, Y2, Y1
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop30
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
+	SUBQ       $+8, R9
+	CMPQ       R9, $+8
+	JGE        loop29
 
 end28:
 	NOP
@@ -1255,6 +1272,7 @@ end28:
 loop32:
 	NOP
 	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
 	VMASKMOVPS (R8)(R11*4), Y1, Y3
 	VCMPPS     $0x04, Y3, Y3, Y4
 	VMAXPS     Y2, Y3, Y2
@@ -1301,43 +1319,47 @@ loop36:
 
 loop37:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS   (R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMINPS    Y1, Y5, Y1
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   32(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMINPS    Y2, Y5, Y2
-	VBLENDVPS Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   64(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMINPS    Y3, Y5, Y3
-	VBLENDVPS Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   96(R8)(R11*4), Y5
-	VCMPPS    $0x04, Y5, Y5, Y6
-	VMINPS    Y4, Y5, Y4
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop37
-	VMULPS    Y0, Y1, Y1
-	VMOVUPS   Y1, (DI)
-	VMULPS    Y0, Y2, Y1
-	VMOVUPS   Y1, 32(DI)
-	VMULPS    Y0, Y3, Y1
-	VMOVUPS   Y1, 64(DI)
-	VMULPS    Y0, Y4, Y1
-	VMOVUPS   Y1, 96(DI)
-	ADDQ      $+128, DI
-	ADDQ      $+128, R8
-	SUBQ      $+32, R9
-	CMPQ      R9, $+32
-	JGE       loop36
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMINPS     Y1, Y5, Y1
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 2080(R8)(R11*4)
+	VMOVUPS    32(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMINPS     Y2, Y5, Y2
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMINPS     Y3, Y5, Y3
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 2144(R8)(R11*4)
+	VMOVUPS    96(R8)(R11*4), Y5
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMINPS     Y4, Y5, Y4
+	VBLENDVPS  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop37
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	VMULPS     Y0, Y2, Y1
+	VMOVUPS    Y1, 32(DI)
+	VMULPS     Y0, Y3, Y1
+	VMOVUPS    Y1, 64(DI)
+	VMULPS     Y0, Y4, Y1
+	VMOVUPS    Y1, 96(DI)
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	SUBQ       $+32, R9
+	CMPQ       R9, $+32
+	JGE        loop36
 
 end35:
 	NOP
@@ -1351,22 +1373,23 @@ loop39:
 
 loop40:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS   (R8)(R11*4), Y2
-	VCMPPS    $0x04, Y2, Y2, Y3
-	VMINPS    Y1, Y2, Y1
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVAPS   Y1, Y1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop40
-	VMULPS    Y0, Y1, Y1
-	VMOVUPS   Y1, (DI)
-	ADDQ      $+32, DI
-	ADDQ      $+32, R8
-	SUBQ      $+8, R9
-	CMPQ      R9, $+8
-	JGE       loop39
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Y2
+	VCMPPS     $0x04, Y2, Y2, Y3
+	VMINPS     Y1, Y2, Y1
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop40
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
+	SUBQ       $+8, R9
+	CMPQ       R9, $+8
+	JGE        loop39
 
 end38:
 	NOP
@@ -1382,6 +1405,7 @@ end38:
 loop42:
 	NOP
 	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
 	VMASKMOVPS (R8)(R11*4), Y1, Y3
 	VCMPPS     $0x04, Y3, Y3, Y4
 	VMINPS     Y2, Y3, Y2
@@ -1432,18 +1456,22 @@ loop46:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Y5
+	PREFETCHT0   2048(R9)(R12*4)
 	VMOVUPS      (R9)(R12*4), Y6
 	VMOVAPS      Y1, Y1
 	VFMADD231PS  Y5, Y6, Y1
 	VMOVAPS      Y1, Y1
+	PREFETCHT0   2080(R9)(R12*4)
 	VMOVUPS      32(R9)(R12*4), Y6
 	VMOVAPS      Y2, Y2
 	VFMADD231PS  Y5, Y6, Y2
 	VMOVAPS      Y2, Y2
+	PREFETCHT0   2112(R9)(R12*4)
 	VMOVUPS      64(R9)(R12*4), Y6
 	VMOVAPS      Y3, Y3
 	VFMADD231PS  Y5, Y6, Y3
 	VMOVAPS      Y3, Y3
+	PREFETCHT0   2144(R9)(R12*4)
 	VMOVUPS      96(R9)(R12*4), Y6
 	VMOVAPS      Y4, Y4
 	VFMADD231PS  Y5, Y6, Y4
@@ -1479,6 +1507,7 @@ loop49:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Y2
+	PREFETCHT0   2048(R9)(R12*4)
 	VMOVUPS      (R9)(R12*4), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD231PS  Y2, Y3, Y1
@@ -1509,6 +1538,7 @@ loop51:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Y3
+	PREFETCHT0   2048(R9)(R12*4)
 	VMASKMOVPS   (R9)(R12*4), Y1, Y4
 	VMOVAPS      Y2, Y2
 	VFMADD231PS  Y3, Y4, Y2
@@ -1536,7 +1566,7 @@ end1:
 	RET
 
 // func foldTapsAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·foldTapsAVX512(SB), $0-8
 	MOVQ         p+0(FP), AX
 	MOVQ         tapArgs_dst+0(AX), CX
@@ -1568,35 +1598,39 @@ loop6:
 
 loop7:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z5
-	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, Z1
-	VMOVUPS 64(R8)(R11*4), Z5
-	VADDPS  Z5, Z2, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS 128(R8)(R11*4), Z5
-	VADDPS  Z5, Z3, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS 192(R8)(R11*4), Z5
-	VADDPS  Z5, Z4, Z4
-	VMOVAPS Z4, Z4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop7
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	VMULPS  Z0, Z2, Z1
-	VMOVUPS Z1, 64(DI)
-	VMULPS  Z0, Z3, Z1
-	VMOVUPS Z1, 128(DI)
-	VMULPS  Z0, Z4, Z1
-	VMOVUPS Z1, 192(DI)
-	ADDQ    $+256, DI
-	ADDQ    $+256, R8
-	SUBQ    $+64, R9
-	CMPQ    R9, $+64
-	JGE     loop6
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z5
+	VADDPS     Z5, Z1, Z1
+	VMOVAPS    Z1, Z1
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Z5
+	VADDPS     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 2176(R8)(R11*4)
+	VMOVUPS    128(R8)(R11*4), Z5
+	VADDPS     Z5, Z3, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 2240(R8)(R11*4)
+	VMOVUPS    192(R8)(R11*4), Z5
+	VADDPS     Z5, Z4, Z4
+	VMOVAPS    Z4, Z4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop7
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	VMULPS     Z0, Z2, Z1
+	VMOVUPS    Z1, 64(DI)
+	VMULPS     Z0, Z3, Z1
+	VMOVUPS    Z1, 128(DI)
+	VMULPS     Z0, Z4, Z1
+	VMOVUPS    Z1, 192(DI)
+	ADDQ       $+256, DI
+	ADDQ       $+256, R8
+	SUBQ       $+64, R9
+	CMPQ       R9, $+64
+	JGE        loop6
 
 end5:
 	NOP
@@ -1610,20 +1644,21 @@ loop9:
 
 loop10:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z2
-	VADDPS  Z2, Z1, Z1
-	VMOVAPS Z1, Z1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop10
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	SUBQ    $+16, R9
-	CMPQ    R9, $+16
-	JGE     loop9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z2
+	VADDPS     Z2, Z1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop10
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
+	CMPQ       R9, $+16
+	JGE        loop9
 
 end8:
 	NOP
@@ -1637,18 +1672,19 @@ end8:
 
 loop12:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS.Z (R8)(R11*4), K1, Z2
-	VADDPS    Z2, Z1, Z1
-	VMOVAPS   Z1, Z1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop12
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, K1, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+64, R8
-	SUBQ      $+16, R9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS.Z  (R8)(R11*4), K1, Z2
+	VADDPS     Z2, Z1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop12
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, K1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
 
 end11:
 	NOP
@@ -1682,35 +1718,39 @@ loop16:
 
 loop17:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z5
-	VMULPS  Z5, Z1, Z1
-	VMOVAPS Z1, Z1
-	VMOVUPS 64(R8)(R11*4), Z5
-	VMULPS  Z5, Z2, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS 128(R8)(R11*4), Z5
-	VMULPS  Z5, Z3, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS 192(R8)(R11*4), Z5
-	VMULPS  Z5, Z4, Z4
-	VMOVAPS Z4, Z4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop17
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	VMULPS  Z0, Z2, Z1
-	VMOVUPS Z1, 64(DI)
-	VMULPS  Z0, Z3, Z1
-	VMOVUPS Z1, 128(DI)
-	VMULPS  Z0, Z4, Z1
-	VMOVUPS Z1, 192(DI)
-	ADDQ    $+256, DI
-	ADDQ    $+256, R8
-	SUBQ    $+64, R9
-	CMPQ    R9, $+64
-	JGE     loop16
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z5
+	VMULPS     Z5, Z1, Z1
+	VMOVAPS    Z1, Z1
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Z5
+	VMULPS     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 2176(R8)(R11*4)
+	VMOVUPS    128(R8)(R11*4), Z5
+	VMULPS     Z5, Z3, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 2240(R8)(R11*4)
+	VMOVUPS    192(R8)(R11*4), Z5
+	VMULPS     Z5, Z4, Z4
+	VMOVAPS    Z4, Z4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop17
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	VMULPS     Z0, Z2, Z1
+	VMOVUPS    Z1, 64(DI)
+	VMULPS     Z0, Z3, Z1
+	VMOVUPS    Z1, 128(DI)
+	VMULPS     Z0, Z4, Z1
+	VMOVUPS    Z1, 192(DI)
+	ADDQ       $+256, DI
+	ADDQ       $+256, R8
+	SUBQ       $+64, R9
+	CMPQ       R9, $+64
+	JGE        loop16
 
 end15:
 	NOP
@@ -1724,20 +1764,21 @@ loop19:
 
 loop20:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z2
-	VMULPS  Z2, Z1, Z1
-	VMOVAPS Z1, Z1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop20
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	SUBQ    $+16, R9
-	CMPQ    R9, $+16
-	JGE     loop19
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z2
+	VMULPS     Z2, Z1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop20
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
+	CMPQ       R9, $+16
+	JGE        loop19
 
 end18:
 	NOP
@@ -1751,18 +1792,19 @@ end18:
 
 loop22:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS.Z (R8)(R11*4), K1, Z2
-	VMULPS    Z2, Z1, Z1
-	VMOVAPS   Z1, Z1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop22
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, K1, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+64, R8
-	SUBQ      $+16, R9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS.Z  (R8)(R11*4), K1, Z2
+	VMULPS     Z2, Z1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop22
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, K1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
 
 end21:
 	NOP
@@ -1796,47 +1838,51 @@ loop26:
 
 loop27:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMAXPS  Z1, Z5, Z1
-	VMOVAPS Z1, Z1
-	VMOVAPS Z5, K1, Z1
-	VMOVAPS Z1, Z1
-	VMOVUPS 64(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMAXPS  Z2, Z5, Z2
-	VMOVAPS Z2, Z2
-	VMOVAPS Z5, K1, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS 128(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMAXPS  Z3, Z5, Z3
-	VMOVAPS Z3, Z3
-	VMOVAPS Z5, K1, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS 192(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMAXPS  Z4, Z5, Z4
-	VMOVAPS Z4, Z4
-	VMOVAPS Z5, K1, Z4
-	VMOVAPS Z4, Z4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop27
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	VMULPS  Z0, Z2, Z1
-	VMOVUPS Z1, 64(DI)
-	VMULPS  Z0, Z3, Z1
-	VMOVUPS Z1, 128(DI)
-	VMULPS  Z0, Z4, Z1
-	VMOVUPS Z1, 192(DI)
-	ADDQ    $+256, DI
-	ADDQ    $+256, R8
-	SUBQ    $+64, R9
-	CMPQ    R9, $+64
-	JGE     loop26
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMAXPS     Z1, Z5, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z5, K1, Z1
+	VMOVAPS    Z1, Z1
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMAXPS     Z2, Z5, Z2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K1, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 2176(R8)(R11*4)
+	VMOVUPS    128(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMAXPS     Z3, Z5, Z3
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z5, K1, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 2240(R8)(R11*4)
+	VMOVUPS    192(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMAXPS     Z4, Z5, Z4
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z5, K1, Z4
+	VMOVAPS    Z4, Z4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop27
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	VMULPS     Z0, Z2, Z1
+	VMOVUPS    Z1, 64(DI)
+	VMULPS     Z0, Z3, Z1
+	VMOVUPS    Z1, 128(DI)
+	VMULPS     Z0, Z4, Z1
+	VMOVUPS    Z1, 192(DI)
+	ADDQ       $+256, DI
+	ADDQ       $+256, R8
+	SUBQ       $+64, R9
+	CMPQ       R9, $+64
+	JGE        loop26
 
 end25:
 	NOP
@@ -1850,23 +1896,24 @@ loop29:
 
 loop30:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z2
-	VCMPPS  $0x04, Z2, Z2, K1
-	VMAXPS  Z1, Z2, Z1
-	VMOVAPS Z1, Z1
-	VMOVAPS Z2, K1, Z1
-	VMOVAPS Z1, Z1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop30
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	SUBQ    $+16, R9
-	CMPQ    R9, $+16
-	JGE     loop29
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z2
+	VCMPPS     $0x04, Z2, Z2, K1
+	VMAXPS     Z1, Z2, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z2, K1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop30
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
+	CMPQ       R9, $+16
+	JGE        loop29
 
 end28:
 	NOP
@@ -1880,21 +1927,22 @@ end28:
 
 loop32:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS.Z (R8)(R11*4), K1, Z2
-	VCMPPS    $0x04, Z2, Z2, K2
-	VMAXPS    Z1, Z2, Z1
-	VMOVAPS   Z1, Z1
-	VMOVAPS   Z2, K2, Z1
-	VMOVAPS   Z1, Z1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop32
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, K1, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+64, R8
-	SUBQ      $+16, R9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS.Z  (R8)(R11*4), K1, Z2
+	VCMPPS     $0x04, Z2, Z2, K2
+	VMAXPS     Z1, Z2, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z2, K2, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop32
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, K1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
 
 end31:
 	NOP
@@ -1928,47 +1976,51 @@ loop36:
 
 loop37:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMINPS  Z1, Z5, Z1
-	VMOVAPS Z1, Z1
-	VMOVAPS Z5, K1, Z1
-	VMOVAPS Z1, Z1
-	VMOVUPS 64(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMINPS  Z2, Z5, Z2
-	VMOVAPS Z2, Z2
-	VMOVAPS Z5, K1, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS 128(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMINPS  Z3, Z5, Z3
-	VMOVAPS Z3, Z3
-	VMOVAPS Z5, K1, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS 192(R8)(R11*4), Z5
-	VCMPPS  $0x04, Z5, Z5, K1
-	VMINPS  Z4, Z5, Z4
-	VMOVAPS Z4, Z4
-	VMOVAPS Z5, K1, Z4
-	VMOVAPS Z4, Z4
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop37
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	VMULPS  Z0, Z2, Z1
-	VMOVUPS Z1, 64(DI)
-	VMULPS  Z0, Z3, Z1
-	VMOVUPS Z1, 128(DI)
-	VMULPS  Z0, Z4, Z1
-	VMOVUPS Z1, 192(DI)
-	ADDQ    $+256, DI
-	ADDQ    $+256, R8
-	SUBQ    $+64, R9
-	CMPQ    R9, $+64
-	JGE     loop36
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMINPS     Z1, Z5, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z5, K1, Z1
+	VMOVAPS    Z1, Z1
+	PREFETCHT0 2112(R8)(R11*4)
+	VMOVUPS    64(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMINPS     Z2, Z5, Z2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K1, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 2176(R8)(R11*4)
+	VMOVUPS    128(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMINPS     Z3, Z5, Z3
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z5, K1, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 2240(R8)(R11*4)
+	VMOVUPS    192(R8)(R11*4), Z5
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMINPS     Z4, Z5, Z4
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z5, K1, Z4
+	VMOVAPS    Z4, Z4
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop37
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	VMULPS     Z0, Z2, Z1
+	VMOVUPS    Z1, 64(DI)
+	VMULPS     Z0, Z3, Z1
+	VMOVUPS    Z1, 128(DI)
+	VMULPS     Z0, Z4, Z1
+	VMOVUPS    Z1, 192(DI)
+	ADDQ       $+256, DI
+	ADDQ       $+256, R8
+	SUBQ       $+64, R9
+	CMPQ       R9, $+64
+	JGE        loop36
 
 end35:
 	NOP
@@ -1982,23 +2034,24 @@ loop39:
 
 loop40:
 	NOP
-	MOVQ    (BX)(R10*8), R11
-	VMOVUPS (R8)(R11*4), Z2
-	VCMPPS  $0x04, Z2, Z2, K1
-	VMINPS  Z1, Z2, Z1
-	VMOVAPS Z1, Z1
-	VMOVAPS Z2, K1, Z1
-	VMOVAPS Z1, Z1
-	ADDQ    $+1, R10
-	CMPQ    R10, tapArgs_taps+0(AX)
-	JLT     loop40
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	SUBQ    $+16, R9
-	CMPQ    R9, $+16
-	JGE     loop39
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS    (R8)(R11*4), Z2
+	VCMPPS     $0x04, Z2, Z2, K1
+	VMINPS     Z1, Z2, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z2, K1, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop40
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
+	CMPQ       R9, $+16
+	JGE        loop39
 
 end38:
 	NOP
@@ -2012,21 +2065,22 @@ end38:
 
 loop42:
 	NOP
-	MOVQ      (BX)(R10*8), R11
-	VMOVUPS.Z (R8)(R11*4), K1, Z2
-	VCMPPS    $0x04, Z2, Z2, K2
-	VMINPS    Z1, Z2, Z1
-	VMOVAPS   Z1, Z1
-	VMOVAPS   Z2, K2, Z1
-	VMOVAPS   Z1, Z1
-	ADDQ      $+1, R10
-	CMPQ      R10, tapArgs_taps+0(AX)
-	JLT       loop42
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, K1, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+64, R8
-	SUBQ      $+16, R9
+	MOVQ       (BX)(R10*8), R11
+	PREFETCHT0 2048(R8)(R11*4)
+	VMOVUPS.Z  (R8)(R11*4), K1, Z2
+	VCMPPS     $0x04, Z2, Z2, K2
+	VMINPS     Z1, Z2, Z1
+	VMOVAPS    Z1, Z1
+	VMOVAPS    Z2, K2, Z1
+	VMOVAPS    Z1, Z1
+	ADDQ       $+1, R10
+	CMPQ       R10, tapArgs_taps+0(AX)
+	JLT        loop42
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, K1, (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	SUBQ       $+16, R9
 
 end41:
 	NOP
@@ -2064,18 +2118,22 @@ loop46:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Z5
+	PREFETCHT0   2048(R9)(R12*4)
 	VMOVUPS      (R9)(R12*4), Z6
 	VMOVAPS      Z1, Z1
 	VFMADD231PS  Z5, Z6, Z1
 	VMOVAPS      Z1, Z1
+	PREFETCHT0   2112(R9)(R12*4)
 	VMOVUPS      64(R9)(R12*4), Z6
 	VMOVAPS      Z2, Z2
 	VFMADD231PS  Z5, Z6, Z2
 	VMOVAPS      Z2, Z2
+	PREFETCHT0   2176(R9)(R12*4)
 	VMOVUPS      128(R9)(R12*4), Z6
 	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z5, Z6, Z3
 	VMOVAPS      Z3, Z3
+	PREFETCHT0   2240(R9)(R12*4)
 	VMOVUPS      192(R9)(R12*4), Z6
 	VMOVAPS      Z4, Z4
 	VFMADD231PS  Z5, Z6, Z4
@@ -2111,6 +2169,7 @@ loop49:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Z2
+	PREFETCHT0   2048(R9)(R12*4)
 	VMOVUPS      (R9)(R12*4), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD231PS  Z2, Z3, Z1
@@ -2140,6 +2199,7 @@ loop51:
 	NOP
 	MOVQ         (BX)(R11*8), R12
 	VBROADCASTSS (SI)(R11*4), Z2
+	PREFETCHT0   2048(R9)(R12*4)
 	VMOVUPS.Z    (R9)(R12*4), K1, Z3
 	VMOVAPS      Z1, Z1
 	VFMADD231PS  Z2, Z3, Z1
@@ -2167,7 +2227,7 @@ end1:
 	RET
 
 // func softmaxRowsAVX2(p *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·softmaxRowsAVX2(SB), $0-8
 	MOVQ         p+0(FP), AX
 	VBROADCASTSS bits3f800000<>+0(SB), Y0
@@ -2566,6 +2626,7 @@ end21:
 
 loop23:
 	NOP
+	PREFETCHT0   4096(DX)(R8*1)
 	VMOVUPS      (DX)(R8*1), Y10
 	VSUBPS       Y8, Y10, Y10
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y11
@@ -2602,6 +2663,7 @@ end22:
 	NOP
 	CMPQ         SI, $+0
 	JLE          end24
+	PREFETCHT0   4096(DX)(R8*1)
 	VMASKMOVPS   (DX)(R8*1), Y7, Y10
 	VSUBPS       Y8, Y10, Y8
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y10
@@ -2709,7 +2771,7 @@ DATA bitsff7fffff<>+0(SB)/4, $0xff7fffff
 GLOBL bitsff7fffff<>(SB), RODATA|NOPTR, $4
 
 // func softmaxRowsAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·softmaxRowsAVX512(SB), $0-8
 	MOVQ         p+0(FP), AX
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -3147,6 +3209,7 @@ end26:
 
 loop28:
 	NOP
+	PREFETCHT0   4096(DX)(R8*1)
 	VMOVUPS      (DX)(R8*1), Z9
 	VSUBPS       Z7, Z9, Z9
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z10
@@ -3173,6 +3236,7 @@ end27:
 	NOP
 	CMPQ         SI, $+0
 	JLE          end29
+	PREFETCHT0   4096(DX)(R8*1)
 	VMOVUPS.Z    (DX)(R8*1), K1, Z9
 	VSUBPS       Z7, Z9, Z7
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z9
@@ -3252,7 +3316,7 @@ end1:
 	RET
 
 // func normalizeRowsAVX2(p *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·normalizeRowsAVX2(SB), $0-8
 	MOVQ         p+0(FP), AX
 	MOVQ         rowArgs_gain+0(AX), CX
@@ -3425,6 +3489,7 @@ end11:
 
 loop13:
 	NOP
+	PREFETCHT0  4096(SI)(R10*1)
 	VMOVUPS     (SI)(R10*1), Y4
 	VSUBPS      Y2, Y4, Y4
 	VMULPS      Y3, Y4, Y4
@@ -3440,6 +3505,7 @@ end12:
 	NOP
 	CMPQ        R8, $+0
 	JLE         end14
+	PREFETCHT0  4096(SI)(R10*1)
 	VMASKMOVPS  (SI)(R10*1), Y1, Y4
 	VSUBPS      Y2, Y4, Y2
 	VMULPS      Y3, Y2, Y2
@@ -3459,7 +3525,7 @@ end14:
 	RET
 
 // func normalizeRowsAVX512(p *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·normalizeRowsAVX512(SB), $0-8
 	MOVQ         p+0(FP), AX
 	MOVQ         rowArgs_gain+0(AX), CX
@@ -3637,6 +3703,7 @@ end11:
 
 loop13:
 	NOP
+	PREFETCHT0  4096(SI)(R10*1)
 	VMOVUPS     (SI)(R10*1), Z3
 	VSUBPS      Z1, Z3, Z3
 	VMULPS      Z2, Z3, Z3
@@ -3652,6 +3719,7 @@ end12:
 	NOP
 	CMPQ        R8, $+0
 	JLE         end14
+	PREFETCHT0  4096(SI)(R10*1)
 	VMOVUPS.Z   (SI)(R10*1), K1, Z3
 	VSUBPS      Z1, Z3, Z1
 	VMULPS      Z2, Z1, Z1

@@ -6,7 +6,7 @@
 #include "textflag.h"
 
 // func mapValuesAVX2(p *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·mapValuesAVX2(SB), $128-8
 	MOVQ         p+0(FP), AX
 	LEAQ         32(SP), CX
@@ -57,16 +57,18 @@ end3:
 
 loop6:
 	NOP
-	VMOVUPS (DX), Y0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(R10*1)
-	ADDQ    $+32, R10
-	SUBQ    $+8, R11
-	CMPQ    R11, $+8
-	JGE     loop6
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop6
 
 end5:
 	NOP
@@ -76,8 +78,10 @@ end5:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(R10*1)
@@ -98,16 +102,18 @@ end4:
 
 loop10:
 	NOP
-	VMOVUPS (DX), Y0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(R10*1)
-	ADDQ    $+32, R10
-	SUBQ    $+8, R11
-	CMPQ    R11, $+8
-	JGE     loop10
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop10
 
 end9:
 	NOP
@@ -117,8 +123,10 @@ end9:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(R10*1)
@@ -139,18 +147,20 @@ end8:
 
 loop14:
 	NOP
-	VMOVUPS   (DX), Y0
-	ADDQ      BX, DX
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCMPPS    $0x04, Y1, Y1, Y2
-	VMAXPS    Y0, Y1, Y0
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, (CX)(R10*1)
-	ADDQ      $+32, R10
-	SUBQ      $+8, R11
-	CMPQ      R11, $+8
-	JGE       loop14
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Y1, Y1, Y2
+	VMAXPS     Y0, Y1, Y0
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop14
 
 end13:
 	NOP
@@ -160,8 +170,10 @@ end13:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VCMPPS     $0x04, Y2, Y2, Y3
 	VMAXPS     Y1, Y2, Y1
@@ -184,18 +196,20 @@ end12:
 
 loop18:
 	NOP
-	VMOVUPS   (DX), Y0
-	ADDQ      BX, DX
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCMPPS    $0x04, Y1, Y1, Y2
-	VMINPS    Y0, Y1, Y0
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, (CX)(R10*1)
-	ADDQ      $+32, R10
-	SUBQ      $+8, R11
-	CMPQ      R11, $+8
-	JGE       loop18
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Y1, Y1, Y2
+	VMINPS     Y0, Y1, Y0
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop18
 
 end17:
 	NOP
@@ -205,8 +219,10 @@ end17:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VCMPPS     $0x04, Y2, Y2, Y3
 	VMINPS     Y1, Y2, Y1
@@ -229,16 +245,18 @@ end16:
 
 loop22:
 	NOP
-	VMOVUPS (DX), Y0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(R10*1)
-	ADDQ    $+32, R10
-	SUBQ    $+8, R11
-	CMPQ    R11, $+8
-	JGE     loop22
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VSUBPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop22
 
 end21:
 	NOP
@@ -248,8 +266,10 @@ end21:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(R10*1)
@@ -270,16 +290,18 @@ end20:
 
 loop26:
 	NOP
-	VMOVUPS (DX), Y0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(R10*1)
-	ADDQ    $+32, R10
-	SUBQ    $+8, R11
-	CMPQ    R11, $+8
-	JGE     loop26
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VDIVPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop26
 
 end25:
 	NOP
@@ -289,8 +311,10 @@ end25:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VDIVPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(R10*1)
@@ -312,8 +336,10 @@ end24:
 loop30:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Y1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x00, Y1, Y0, Y0
 	VBROADCASTSS bits3f800000<>+0(SB), Y1
@@ -332,8 +358,10 @@ end29:
 	LEAQ         tails<>+0(SB), R12
 	VMOVUPS      32(R12)(R11*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMASKMOVPS   (SI), Y0, Y2
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x00, Y2, Y1, Y1
 	VBROADCASTSS bits3f800000<>+0(SB), Y2
@@ -357,8 +385,10 @@ end28:
 loop34:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Y1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x04, Y1, Y0, Y0
 	VBROADCASTSS bits3f800000<>+0(SB), Y1
@@ -377,8 +407,10 @@ end33:
 	LEAQ         tails<>+0(SB), R12
 	VMOVUPS      32(R12)(R11*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMASKMOVPS   (SI), Y0, Y2
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x04, Y2, Y1, Y1
 	VBROADCASTSS bits3f800000<>+0(SB), Y2
@@ -402,8 +434,10 @@ end32:
 loop38:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Y1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Y1, Y0, Y0
 	VBROADCASTSS bits3f800000<>+0(SB), Y1
@@ -422,8 +456,10 @@ end37:
 	LEAQ         tails<>+0(SB), R12
 	VMOVUPS      32(R12)(R11*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMASKMOVPS   (SI), Y0, Y2
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBROADCASTSS bits3f800000<>+0(SB), Y2
@@ -447,8 +483,10 @@ end36:
 loop42:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Y1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x12, Y1, Y0, Y0
 	VBROADCASTSS bits3f800000<>+0(SB), Y1
@@ -467,8 +505,10 @@ end41:
 	LEAQ         tails<>+0(SB), R12
 	VMOVUPS      32(R12)(R11*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMASKMOVPS   (SI), Y0, Y2
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x12, Y2, Y1, Y1
 	VBROADCASTSS bits3f800000<>+0(SB), Y2
@@ -491,20 +531,23 @@ end40:
 
 loop46:
 	NOP
-	VMOVUPS   (DX), Y0
-	ADDQ      BX, DX
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VXORPS    Y3, Y3, Y3
-	VCMPPS    $0x04, Y3, Y0, Y0
-	VBLENDVPS Y0, Y1, Y2, Y0
-	VMOVUPS   Y0, (CX)(R10*1)
-	ADDQ      $+32, R10
-	SUBQ      $+8, R11
-	CMPQ      R11, $+8
-	JGE       loop46
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Y1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	PREFETCHT0 2048(R8)
+	ADDQ       R9, R8
+	VXORPS     Y3, Y3, Y3
+	VCMPPS     $0x04, Y3, Y0, Y0
+	VBLENDVPS  Y0, Y1, Y2, Y0
+	VMOVUPS    Y0, (CX)(R10*1)
+	ADDQ       $+32, R10
+	SUBQ       $+8, R11
+	CMPQ       R11, $+8
+	JGE        loop46
 
 end45:
 	NOP
@@ -514,10 +557,13 @@ end45:
 	LEAQ       tails<>+0(SB), R12
 	VMOVUPS    32(R12)(R11*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VMASKMOVPS (SI), Y0, Y2
+	PREFETCHT0 2048(SI)
 	ADDQ       DI, SI
 	VMASKMOVPS (R8), Y0, Y3
+	PREFETCHT0 2048(R8)
 	ADDQ       R9, R8
 	VXORPS     Y4, Y4, Y4
 	VCMPPS     $0x04, Y4, Y1, Y1
@@ -541,6 +587,7 @@ end44:
 loop50:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y1
 	VANDPS       Y1, Y0, Y0
@@ -558,6 +605,7 @@ end49:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
@@ -579,14 +627,15 @@ end48:
 
 loop54:
 	NOP
-	VMOVUPS (DX), Y0
-	ADDQ    BX, DX
-	VSQRTPS Y0, Y0
-	VMOVUPS Y0, (CX)(SI*1)
-	ADDQ    $+32, SI
-	SUBQ    $+8, DI
-	CMPQ    DI, $+8
-	JGE     loop54
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VSQRTPS    Y0, Y0
+	VMOVUPS    Y0, (CX)(SI*1)
+	ADDQ       $+32, SI
+	SUBQ       $+8, DI
+	CMPQ       DI, $+8
+	JGE        loop54
 
 end53:
 	NOP
@@ -596,6 +645,7 @@ end53:
 	LEAQ       tails<>+0(SB), R8
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VSQRTPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(SI*1)
@@ -616,14 +666,15 @@ end52:
 
 loop58:
 	NOP
-	VMOVUPS  (DX), Y0
-	ADDQ     BX, DX
-	VROUNDPS $0x08, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*1)
-	ADDQ     $+32, SI
-	SUBQ     $+8, DI
-	CMPQ     DI, $+8
-	JGE      loop58
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VROUNDPS   $0x08, Y0, Y0
+	VMOVUPS    Y0, (CX)(SI*1)
+	ADDQ       $+32, SI
+	SUBQ       $+8, DI
+	CMPQ       DI, $+8
+	JGE        loop58
 
 end57:
 	NOP
@@ -633,6 +684,7 @@ end57:
 	LEAQ       tails<>+0(SB), R8
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VROUNDPS   $0x08, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(SI*1)
@@ -653,14 +705,15 @@ end56:
 
 loop62:
 	NOP
-	VMOVUPS  (DX), Y0
-	ADDQ     BX, DX
-	VROUNDPS $0x09, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*1)
-	ADDQ     $+32, SI
-	SUBQ     $+8, DI
-	CMPQ     DI, $+8
-	JGE      loop62
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VROUNDPS   $0x09, Y0, Y0
+	VMOVUPS    Y0, (CX)(SI*1)
+	ADDQ       $+32, SI
+	SUBQ       $+8, DI
+	CMPQ       DI, $+8
+	JGE        loop62
 
 end61:
 	NOP
@@ -670,6 +723,7 @@ end61:
 	LEAQ       tails<>+0(SB), R8
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VROUNDPS   $0x09, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(SI*1)
@@ -690,14 +744,15 @@ end60:
 
 loop66:
 	NOP
-	VMOVUPS  (DX), Y0
-	ADDQ     BX, DX
-	VROUNDPS $0x0a, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*1)
-	ADDQ     $+32, SI
-	SUBQ     $+8, DI
-	CMPQ     DI, $+8
-	JGE      loop66
+	VMOVUPS    (DX), Y0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VROUNDPS   $0x0a, Y0, Y0
+	VMOVUPS    Y0, (CX)(SI*1)
+	ADDQ       $+32, SI
+	SUBQ       $+8, DI
+	CMPQ       DI, $+8
+	JGE        loop66
 
 end65:
 	NOP
@@ -707,6 +762,7 @@ end65:
 	LEAQ       tails<>+0(SB), R8
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
+	PREFETCHT0 2048(DX)
 	ADDQ       BX, DX
 	VROUNDPS   $0x0a, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)(SI*1)
@@ -728,6 +784,7 @@ end64:
 loop70:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bitsc2d20000<>+0(SB), Y1
 	VMAXPS       Y0, Y1, Y0
@@ -780,6 +837,7 @@ end69:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bitsc2d20000<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -837,6 +895,7 @@ end68:
 loop74:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3f800000<>+0(SB), Y1
 	VBROADCASTSS bits00800000<>+0(SB), Y2
@@ -894,6 +953,7 @@ end73:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3f800000<>+0(SB), Y2
 	VBROADCASTSS bits00800000<>+0(SB), Y3
@@ -956,6 +1016,7 @@ end72:
 loop78:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits80000000<>+0(SB), Y1
 	VORPS        Y1, Y0, Y1
@@ -1016,6 +1077,7 @@ end77:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits80000000<>+0(SB), Y2
 	VORPS        Y2, Y1, Y2
@@ -1081,6 +1143,7 @@ end76:
 loop82:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y1
 	VANDPS       Y1, Y0, Y1
@@ -1161,6 +1224,7 @@ end81:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y2
@@ -1246,6 +1310,7 @@ end80:
 loop86:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y1
 	VANDPS       Y1, Y0, Y1
@@ -1346,6 +1411,7 @@ end85:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y2
@@ -1451,6 +1517,7 @@ end84:
 loop90:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Y1
 	VBROADCASTSS bits00000000<>+0(SB), Y2
@@ -1497,6 +1564,7 @@ end89:
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Y2
 	VBROADCASTSS bits00000000<>+0(SB), Y3
@@ -1548,6 +1616,7 @@ end88:
 loop94:
 	NOP
 	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Y1
 	VBROADCASTSS bits3f000000<>+0(SB), Y2
@@ -1594,6 +1663,7 @@ end93:
 	LEAQ         tails<>+0(SB), DI
 	VMOVUPS      32(DI)(AX*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Y2
 	VBROADCASTSS bits3f000000<>+0(SB), Y3
@@ -1823,7 +1893,7 @@ DATA bitsbe2aaaab<>+0(SB)/4, $0xbe2aaaab
 GLOBL bitsbe2aaaab<>(SB), RODATA|NOPTR, $4
 
 // func mapValuesAVX512(p *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·mapValuesAVX512(SB), $256-8
 	MOVQ         p+0(FP), AX
 	LEAQ         64(SP), CX
@@ -1874,30 +1944,34 @@ end3:
 
 loop6:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop6
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop6
 
 end5:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end7
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end7
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end7:
 	NOP
@@ -1915,30 +1989,34 @@ end4:
 
 loop10:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop10
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop10
 
 end9:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end11
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end11
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end11:
 	NOP
@@ -1956,36 +2034,40 @@ end8:
 
 loop14:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VCMPPS  $0x04, Z1, Z1, K1
-	VMAXPS  Z0, Z1, Z0
-	VMOVAPS Z0, Z0
-	VMOVAPS Z1, K1, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop14
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Z1, Z1, K1
+	VMAXPS     Z0, Z1, Z0
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K1, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop14
 
 end13:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end15
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VCMPPS    $0x04, Z1, Z1, K2
-	VMAXPS    Z0, Z1, Z0
-	VMOVAPS   Z0, Z0
-	VMOVAPS   Z1, K2, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end15
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Z1, Z1, K2
+	VMAXPS     Z0, Z1, Z0
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end15:
 	NOP
@@ -2003,36 +2085,40 @@ end12:
 
 loop18:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VCMPPS  $0x04, Z1, Z1, K1
-	VMINPS  Z0, Z1, Z0
-	VMOVAPS Z0, Z0
-	VMOVAPS Z1, K1, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop18
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Z1, Z1, K1
+	VMINPS     Z0, Z1, Z0
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K1, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop18
 
 end17:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end19
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VCMPPS    $0x04, Z1, Z1, K2
-	VMINPS    Z0, Z1, Z0
-	VMOVAPS   Z0, Z0
-	VMOVAPS   Z1, K2, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end19
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VCMPPS     $0x04, Z1, Z1, K2
+	VMINPS     Z0, Z1, Z0
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end19:
 	NOP
@@ -2050,30 +2136,34 @@ end16:
 
 loop22:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop22
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop22
 
 end21:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end23
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end23
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end23:
 	NOP
@@ -2091,30 +2181,34 @@ end20:
 
 loop26:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop26
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VDIVPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop26
 
 end25:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end27
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end27
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VDIVPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end27:
 	NOP
@@ -2133,8 +2227,10 @@ end24:
 loop30:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x00, Z1, Z0, K1
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2153,8 +2249,10 @@ end29:
 	BZHIQ        R11, R12, R12
 	KMOVW        R12, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS.Z    (SI), K1, Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x00, Z1, Z0, K2
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2178,8 +2276,10 @@ end28:
 loop34:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x04, Z1, Z0, K1
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2198,8 +2298,10 @@ end33:
 	BZHIQ        R11, R12, R12
 	KMOVW        R12, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS.Z    (SI), K1, Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x04, Z1, Z0, K2
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2223,8 +2325,10 @@ end32:
 loop38:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2243,8 +2347,10 @@ end37:
 	BZHIQ        R11, R12, R12
 	KMOVW        R12, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS.Z    (SI), K1, Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Z1, Z0, K2
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2268,8 +2374,10 @@ end36:
 loop42:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS      (SI), Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x12, Z1, Z0, K1
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2288,8 +2396,10 @@ end41:
 	BZHIQ        R11, R12, R12
 	KMOVW        R12, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VMOVUPS.Z    (SI), K1, Z1
+	PREFETCHT0   2048(SI)
 	ADDQ         DI, SI
 	VCMPPS       $0x12, Z1, Z0, K2
 	VBROADCASTSS bits3f800000<>+0(SB), Z0
@@ -2312,40 +2422,46 @@ end40:
 
 loop46:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VMOVUPS (SI), Z1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z2
-	ADDQ    R9, R8
-	VXORPS  Z3, Z3, Z3
-	VCMPPS  $0x04, Z3, Z0, K1
-	VMOVAPS Z2, Z0
-	VMOVAPS Z1, K1, Z0
-	VMOVUPS Z0, (CX)(R10*1)
-	ADDQ    $+64, R10
-	SUBQ    $+16, R11
-	CMPQ    R11, $+16
-	JGE     loop46
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS    (SI), Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	PREFETCHT0 2048(R8)
+	ADDQ       R9, R8
+	VXORPS     Z3, Z3, Z3
+	VCMPPS     $0x04, Z3, Z0, K1
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K1, Z0
+	VMOVUPS    Z0, (CX)(R10*1)
+	ADDQ       $+64, R10
+	SUBQ       $+16, R11
+	CMPQ       R11, $+16
+	JGE        loop46
 
 end45:
 	NOP
-	CMPQ      R11, $+0
-	JLE       end47
-	MOVQ      $-1, R12
-	BZHIQ     R11, R12, R12
-	KMOVW     R12, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VMOVUPS.Z (SI), K1, Z1
-	ADDQ      DI, SI
-	VMOVUPS.Z (R8), K1, Z2
-	ADDQ      R9, R8
-	VXORPS    Z3, Z3, Z3
-	VCMPPS    $0x04, Z3, Z0, K2
-	VMOVAPS   Z2, Z0
-	VMOVAPS   Z1, K2, Z0
-	VMOVUPS   Z0, K1, (CX)(R10*1)
+	CMPQ       R11, $+0
+	JLE        end47
+	MOVQ       $-1, R12
+	BZHIQ      R11, R12, R12
+	KMOVW      R12, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VMOVUPS.Z  (SI), K1, Z1
+	PREFETCHT0 2048(SI)
+	ADDQ       DI, SI
+	VMOVUPS.Z  (R8), K1, Z2
+	PREFETCHT0 2048(R8)
+	ADDQ       R9, R8
+	VXORPS     Z3, Z3, Z3
+	VCMPPS     $0x04, Z3, Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, K1, (CX)(R10*1)
 
 end47:
 	NOP
@@ -2364,6 +2480,7 @@ end44:
 loop50:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
@@ -2381,6 +2498,7 @@ end49:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
@@ -2402,26 +2520,28 @@ end48:
 
 loop54:
 	NOP
-	VMOVUPS (DX), Z0
-	ADDQ    BX, DX
-	VSQRTPS Z0, Z0
-	VMOVUPS Z0, (CX)(SI*1)
-	ADDQ    $+64, SI
-	SUBQ    $+16, DI
-	CMPQ    DI, $+16
-	JGE     loop54
+	VMOVUPS    (DX), Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VSQRTPS    Z0, Z0
+	VMOVUPS    Z0, (CX)(SI*1)
+	ADDQ       $+64, SI
+	SUBQ       $+16, DI
+	CMPQ       DI, $+16
+	JGE        loop54
 
 end53:
 	NOP
-	CMPQ      DI, $+0
-	JLE       end55
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX), K1, Z0
-	ADDQ      BX, DX
-	VSQRTPS   Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(SI*1)
+	CMPQ       DI, $+0
+	JLE        end55
+	MOVQ       $-1, R8
+	BZHIQ      DI, R8, R8
+	KMOVW      R8, K1
+	VMOVUPS.Z  (DX), K1, Z0
+	PREFETCHT0 2048(DX)
+	ADDQ       BX, DX
+	VSQRTPS    Z0, Z0
+	VMOVUPS    Z0, K1, (CX)(SI*1)
 
 end55:
 	NOP
@@ -2440,6 +2560,7 @@ end52:
 loop58:
 	NOP
 	VMOVUPS     (DX), Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x08, Z0, Z0
 	VMOVUPS     Z0, (CX)(SI*1)
@@ -2456,6 +2577,7 @@ end57:
 	BZHIQ       DI, R8, R8
 	KMOVW       R8, K1
 	VMOVUPS.Z   (DX), K1, Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x08, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(SI*1)
@@ -2477,6 +2599,7 @@ end56:
 loop62:
 	NOP
 	VMOVUPS     (DX), Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x09, Z0, Z0
 	VMOVUPS     Z0, (CX)(SI*1)
@@ -2493,6 +2616,7 @@ end61:
 	BZHIQ       DI, R8, R8
 	KMOVW       R8, K1
 	VMOVUPS.Z   (DX), K1, Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x09, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(SI*1)
@@ -2514,6 +2638,7 @@ end60:
 loop66:
 	NOP
 	VMOVUPS     (DX), Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x0a, Z0, Z0
 	VMOVUPS     Z0, (CX)(SI*1)
@@ -2530,6 +2655,7 @@ end65:
 	BZHIQ       DI, R8, R8
 	KMOVW       R8, K1
 	VMOVUPS.Z   (DX), K1, Z0
+	PREFETCHT0  2048(DX)
 	ADDQ        BX, DX
 	VRNDSCALEPS $0x0a, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(SI*1)
@@ -2551,6 +2677,7 @@ end64:
 loop70:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bitsc2d20000<>+0(SB), Z1
 	VMAXPS       Z0, Z1, Z0
@@ -2593,6 +2720,7 @@ end69:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bitsc2d20000<>+0(SB), Z1
 	VMAXPS       Z0, Z1, Z0
@@ -2640,6 +2768,7 @@ end68:
 loop74:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3f800000<>+0(SB), Z1
 	VBROADCASTSS bits00800000<>+0(SB), Z2
@@ -2701,6 +2830,7 @@ end73:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3f800000<>+0(SB), Z1
 	VBROADCASTSS bits00800000<>+0(SB), Z2
@@ -2767,6 +2897,7 @@ end72:
 loop78:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits80000000<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
@@ -2818,6 +2949,7 @@ end77:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits80000000<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
@@ -2874,6 +3006,7 @@ end76:
 loop82:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
@@ -2945,6 +3078,7 @@ end81:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
@@ -3021,6 +3155,7 @@ end80:
 loop86:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
@@ -3112,6 +3247,7 @@ end85:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
@@ -3208,6 +3344,7 @@ end84:
 loop90:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
 	VBROADCASTSS bits00000000<>+0(SB), Z2
@@ -3254,6 +3391,7 @@ end89:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
 	VBROADCASTSS bits00000000<>+0(SB), Z2
@@ -3305,6 +3443,7 @@ end88:
 loop94:
 	NOP
 	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
 	VBROADCASTSS bits3f000000<>+0(SB), Z2
@@ -3351,6 +3490,7 @@ end93:
 	BZHIQ        AX, DI, DI
 	KMOVW        DI, K1
 	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
 	VBROADCASTSS bits3f000000<>+0(SB), Z2

@@ -60,12 +60,15 @@ func TestMoveTouchesOnlyItsGrid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		rows, columns := 1+r.IntN(40), 1+r.IntN(40)
-		grids := []Grid{{3, columns + 2, 1}, {3, 1, rows + 1}, {0, 2 * columns, 2}, {rows * columns, -columns, 1}, {1, 1, 0}, {1, 0, 1}}
+		grids := []Grid{
+			{3, columns + 2, 1, true}, {3, 1, rows + 1, false}, {0, 2 * columns, 2, false}, {rows * columns, -columns, 1, false},
+			{0, 48, 1, true}, {1, 1, 0, false}, {1, 0, 1, false},
+		}
 		src := smallIntegers(r, 4*41*41)
 		for _, isa := range Available() {
-			for _, to := range grids[:4] {
+			for _, to := range grids[:5] {
 				for _, from := range grids {
-					got, want := make([]float32, len(src)), make([]float32, len(src))
+					got, want := tensor.Aligned[float32](len(src)), make([]float32, len(src))
 					for at := range rows * columns {
 						i, j := at/columns, at%columns
 						want[to.Offset+i*to.Row+j*to.Column] = src[from.Offset+i*from.Row+j*from.Column]

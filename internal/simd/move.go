@@ -3,9 +3,16 @@ package simd
 import "unsafe"
 
 // Grid locates a matrix in a slice: element (i, j) is at Offset + i*Row + j*Column.
-type Grid struct{ Offset, Row, Column int }
+type Grid struct {
+	Offset, Row, Column int
+	// Cold marks a destination that will have left the caches before it is read.
+	Cold bool
+}
 
-func (g Grid) transposed() Grid { return Grid{g.Offset, g.Column, g.Row} }
+func (g Grid) transposed() Grid {
+	g.Row, g.Column = g.Column, g.Row
+	return g
+}
 
 // bounds returns the lowest and highest places of a matrix that is not empty.
 func (g Grid) bounds(rows, columns int) (low, high int) {
@@ -36,12 +43,24 @@ func Move[T any](isa ISA, dst []T, to Grid, src []T, from Grid, rows, columns in
 	case kernel && size == floatSize && from.Column == 0:
 		fillRows(isa, &p)
 	case kernel && size == floatSize && from.Row == 1 && rows > 1:
-		p.srcStride = from.Column * size
-		transposeRows(isa, &p)
+		if p.srcStride = from.Column * size; to.Cold && (uintptr(p.dst)|uintptr(p.dstStride))%cacheLine == 0 && isa.Lanes()*size == cacheLine {
+			streamTransposed(isa, &p)
+		} else {
+			transposeRows(isa, &p)
+		}
 	default:
 		moveValues(dst, to, src, from, rows, columns)
 	}
 }
+
+// Fetch starts to load a matrix with contiguous rows, and does nothing for any other.
+func Fetch(isa ISA, src []float32, from Grid, rows, columns int) {
+	if rows > 0 && columns > 0 && from.Column == 1 {
+		fetchRows(isa, &moveArgs{src: unsafe.Pointer(&src[from.Offset]), srcStride: from.Row * floatSize, rows: rows, columns: columns})
+	}
+}
+
+func fetchRowsPortable(*moveArgs) {}
 
 func moveValues[T any](dst []T, to Grid, src []T, from Grid, rows, columns int) {
 	const shortRow = 8 // a loop over fewer values is mostly overhead
@@ -77,6 +96,7 @@ func (p *moveArgs) move(srcRow, srcColumn int) {
 	}
 }
 
-func moveRowsPortable(p *moveArgs)      { p.move(p.srcStride, floatSize) }
-func fillRowsPortable(p *moveArgs)      { p.move(p.srcStride, 0) }
-func transposeRowsPortable(p *moveArgs) { p.move(floatSize, p.srcStride) }
+func moveRowsPortable(p *moveArgs)         { p.move(p.srcStride, floatSize) }
+func fillRowsPortable(p *moveArgs)         { p.move(p.srcStride, 0) }
+func transposeRowsPortable(p *moveArgs)    { p.move(floatSize, p.srcStride) }
+func streamTransposedPortable(p *moveArgs) { transposeRowsPortable(p) }

@@ -54,3 +54,37 @@ func transposeRowsAVX2(p *moveArgs)
 
 //go:noescape
 func transposeRowsAVX512(p *moveArgs)
+
+func streamTransposed(isa ISA, p *moveArgs) {
+	switch isa {
+	case AVX2:
+		streamTransposedAVX2(p)
+	case AVX512:
+		streamTransposedAVX512(p)
+	default:
+		streamTransposedPortable(p)
+	}
+}
+
+//go:noescape
+func streamTransposedAVX2(p *moveArgs)
+
+//go:noescape
+func streamTransposedAVX512(p *moveArgs)
+
+func fetchRows(isa ISA, p *moveArgs) {
+	switch isa {
+	case AVX2:
+		fetchRowsAVX2(p)
+	case AVX512:
+		fetchRowsAVX512(p)
+	default:
+		fetchRowsPortable(p)
+	}
+}
+
+//go:noescape
+func fetchRowsAVX2(p *moveArgs)
+
+//go:noescape
+func fetchRowsAVX512(p *moveArgs)

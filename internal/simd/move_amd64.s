@@ -1588,3 +1588,1427 @@ end3:
 	JGT    loop1
 	VZEROUPPER
 	RET
+
+// func streamTransposedAVX2(p *byte)
+// Requires: AVX, MMX+
+TEXT ·streamTransposedAVX2(SB), $0-8
+	MOVQ p+0(FP), AX
+	MOVQ moveArgs_dst+0(AX), CX
+	MOVQ moveArgs_src+0(AX), DX
+	MOVQ moveArgs_rows+0(AX), BX
+
+loop1:
+	NOP
+	MOVQ CX, SI
+	MOVQ DX, DI
+	MOVQ moveArgs_columns+0(AX), R8
+
+loop2:
+	NOP
+	CMPQ       BX, $+8
+	JLT        end4
+	CMPQ       R8, $+8
+	JLT        end6
+	VMOVUPS    (DI), Y0
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y1
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y2
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y3
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y4
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y5
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y6
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Y7
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VUNPCKLPS  Y5, Y4, Y3
+	VUNPCKHPS  Y5, Y4, Y4
+	VUNPCKLPS  Y7, Y6, Y5
+	VUNPCKHPS  Y7, Y6, Y6
+	VUNPCKLPD  Y1, Y8, Y7
+	VUNPCKHPD  Y1, Y8, Y1
+	VUNPCKLPD  Y2, Y0, Y8
+	VUNPCKHPD  Y2, Y0, Y0
+	VUNPCKLPD  Y5, Y3, Y2
+	VUNPCKHPD  Y5, Y3, Y3
+	VUNPCKLPD  Y6, Y4, Y5
+	VUNPCKHPD  Y6, Y4, Y4
+	VPERM2F128 $0x20, Y2, Y7, Y6
+	VPERM2F128 $0x31, Y2, Y7, Y2
+	VPERM2F128 $0x20, Y3, Y1, Y7
+	VPERM2F128 $0x31, Y3, Y1, Y1
+	VPERM2F128 $0x20, Y5, Y8, Y3
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	MOVQ       SI, R9
+	VMOVNTPS   Y6, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y7, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y3, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y8, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y2, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Y0, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	JMP        end5
+
+end6:
+	NOP
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VMOVUPS (DI), Y0
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+1
+	JLE     end7
+	VMOVUPS (DI), Y1
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+2
+	JLE     end8
+	VMOVUPS (DI), Y2
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+3
+	JLE     end9
+	VMOVUPS (DI), Y3
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+4
+	JLE     end10
+	VMOVUPS (DI), Y4
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+5
+	JLE     end11
+	VMOVUPS (DI), Y5
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+6
+	JLE     end12
+	VMOVUPS (DI), Y6
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+7
+	JLE     end13
+	VMOVUPS (DI), Y7
+	ADDQ    moveArgs_srcStride+0(AX), DI
+
+end13:
+	NOP
+
+end12:
+	NOP
+
+end11:
+	NOP
+
+end10:
+	NOP
+
+end9:
+	NOP
+
+end8:
+	NOP
+
+end7:
+	NOP
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VUNPCKLPS  Y5, Y4, Y3
+	VUNPCKHPS  Y5, Y4, Y4
+	VUNPCKLPS  Y7, Y6, Y5
+	VUNPCKHPS  Y7, Y6, Y6
+	VUNPCKLPD  Y1, Y8, Y7
+	VUNPCKHPD  Y1, Y8, Y1
+	VUNPCKLPD  Y2, Y0, Y8
+	VUNPCKHPD  Y2, Y0, Y0
+	VUNPCKLPD  Y5, Y3, Y2
+	VUNPCKHPD  Y5, Y3, Y3
+	VUNPCKLPD  Y6, Y4, Y5
+	VUNPCKHPD  Y6, Y4, Y4
+	VPERM2F128 $0x20, Y2, Y7, Y6
+	VPERM2F128 $0x31, Y2, Y7, Y2
+	VPERM2F128 $0x20, Y3, Y1, Y7
+	VPERM2F128 $0x31, Y3, Y1, Y1
+	VPERM2F128 $0x20, Y5, Y8, Y3
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	MOVQ       SI, R9
+	MOVQ       R8, R10
+	NEGQ       R10
+	LEAQ       tails<>+0(SB), R11
+	VMOVUPS    32(R11)(R10*4), Y4
+	VMASKMOVPS Y6, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y7, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y3, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y8, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y2, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y1, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y5, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMASKMOVPS Y0, Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end5:
+	NOP
+	JMP end3
+
+end4:
+	NOP
+	CMPQ       R8, $+8
+	JLT        end15
+	MOVQ       BX, R9
+	NEGQ       R9
+	LEAQ       tails<>+0(SB), R10
+	VMOVUPS    32(R10)(R9*4), Y0
+	VMASKMOVPS (DI), Y0, Y1
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y2
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y3
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y4
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y5
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y6
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y7
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMASKMOVPS (DI), Y0, Y0
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VUNPCKLPS  Y2, Y1, Y8
+	VUNPCKHPS  Y2, Y1, Y1
+	VUNPCKLPS  Y4, Y3, Y2
+	VUNPCKHPS  Y4, Y3, Y3
+	VUNPCKLPS  Y6, Y5, Y4
+	VUNPCKHPS  Y6, Y5, Y5
+	VUNPCKLPS  Y0, Y7, Y6
+	VUNPCKHPS  Y0, Y7, Y0
+	VUNPCKLPD  Y2, Y8, Y7
+	VUNPCKHPD  Y2, Y8, Y2
+	VUNPCKLPD  Y3, Y1, Y8
+	VUNPCKHPD  Y3, Y1, Y1
+	VUNPCKLPD  Y6, Y4, Y3
+	VUNPCKHPD  Y6, Y4, Y4
+	VUNPCKLPD  Y0, Y5, Y6
+	VUNPCKHPD  Y0, Y5, Y0
+	VPERM2F128 $0x20, Y3, Y7, Y5
+	VPERM2F128 $0x31, Y3, Y7, Y3
+	VPERM2F128 $0x20, Y4, Y2, Y7
+	VPERM2F128 $0x31, Y4, Y2, Y2
+	VPERM2F128 $0x20, Y6, Y8, Y4
+	VPERM2F128 $0x31, Y6, Y8, Y6
+	VPERM2F128 $0x20, Y0, Y1, Y8
+	VPERM2F128 $0x31, Y0, Y1, Y0
+	MOVQ       SI, R9
+	VMOVNTPS   Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+1
+	JLE        end16
+	VMOVNTPS   Y7, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+2
+	JLE        end17
+	VMOVNTPS   Y4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+3
+	JLE        end18
+	VMOVNTPS   Y8, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+4
+	JLE        end19
+	VMOVNTPS   Y3, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+5
+	JLE        end20
+	VMOVNTPS   Y2, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+6
+	JLE        end21
+	VMOVNTPS   Y6, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+7
+	JLE        end22
+	VMOVNTPS   Y0, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end22:
+	NOP
+
+end21:
+	NOP
+
+end20:
+	NOP
+
+end19:
+	NOP
+
+end18:
+	NOP
+
+end17:
+	NOP
+
+end16:
+	NOP
+	JMP end14
+
+end15:
+	NOP
+	MOVQ       BX, R9
+	NEGQ       R9
+	LEAQ       tails<>+0(SB), R10
+	VMOVUPS    32(R10)(R9*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VMASKMOVPS (DI), Y0, Y1
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+1
+	JLE        end23
+	VMASKMOVPS (DI), Y0, Y2
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+2
+	JLE        end24
+	VMASKMOVPS (DI), Y0, Y3
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+3
+	JLE        end25
+	VMASKMOVPS (DI), Y0, Y4
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+4
+	JLE        end26
+	VMASKMOVPS (DI), Y0, Y5
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+5
+	JLE        end27
+	VMASKMOVPS (DI), Y0, Y6
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+6
+	JLE        end28
+	VMASKMOVPS (DI), Y0, Y7
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	CMPQ       R8, $+7
+	JLE        end29
+	VMASKMOVPS (DI), Y0, Y8
+	ADDQ       moveArgs_srcStride+0(AX), DI
+
+end29:
+	NOP
+
+end28:
+	NOP
+
+end27:
+	NOP
+
+end26:
+	NOP
+
+end25:
+	NOP
+
+end24:
+	NOP
+
+end23:
+	NOP
+	VUNPCKLPS  Y2, Y1, Y0
+	VUNPCKHPS  Y2, Y1, Y1
+	VUNPCKLPS  Y4, Y3, Y2
+	VUNPCKHPS  Y4, Y3, Y3
+	VUNPCKLPS  Y6, Y5, Y4
+	VUNPCKHPS  Y6, Y5, Y5
+	VUNPCKLPS  Y8, Y7, Y6
+	VUNPCKHPS  Y8, Y7, Y7
+	VUNPCKLPD  Y2, Y0, Y8
+	VUNPCKHPD  Y2, Y0, Y0
+	VUNPCKLPD  Y3, Y1, Y2
+	VUNPCKHPD  Y3, Y1, Y1
+	VUNPCKLPD  Y6, Y4, Y3
+	VUNPCKHPD  Y6, Y4, Y4
+	VUNPCKLPD  Y7, Y5, Y6
+	VUNPCKHPD  Y7, Y5, Y5
+	VPERM2F128 $0x20, Y3, Y8, Y7
+	VPERM2F128 $0x31, Y3, Y8, Y3
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	VPERM2F128 $0x20, Y6, Y2, Y4
+	VPERM2F128 $0x31, Y6, Y2, Y2
+	VPERM2F128 $0x20, Y5, Y1, Y6
+	VPERM2F128 $0x31, Y5, Y1, Y1
+	MOVQ       SI, R9
+	MOVQ       R8, R10
+	NEGQ       R10
+	LEAQ       tails<>+0(SB), R11
+	VMOVUPS    32(R11)(R10*4), Y5
+	VMASKMOVPS Y7, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+1
+	JLE        end30
+	VMASKMOVPS Y8, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+2
+	JLE        end31
+	VMASKMOVPS Y4, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+3
+	JLE        end32
+	VMASKMOVPS Y6, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+4
+	JLE        end33
+	VMASKMOVPS Y3, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+5
+	JLE        end34
+	VMASKMOVPS Y0, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+6
+	JLE        end35
+	VMASKMOVPS Y2, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+7
+	JLE        end36
+	VMASKMOVPS Y1, Y5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end36:
+	NOP
+
+end35:
+	NOP
+
+end34:
+	NOP
+
+end33:
+	NOP
+
+end32:
+	NOP
+
+end31:
+	NOP
+
+end30:
+	NOP
+
+end14:
+	NOP
+
+end3:
+	NOP
+	ADDQ   $+32, SI
+	SUBQ   $+8, R8
+	CMPQ   R8, $+0
+	JGT    loop2
+	MOVQ   moveArgs_dstStride+0(AX), SI
+	IMUL3Q $+8, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $+32, DX
+	SUBQ   $+8, BX
+	CMPQ   BX, $+0
+	JGT    loop1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func streamTransposedAVX512(p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·streamTransposedAVX512(SB), $0-8
+	MOVQ p+0(FP), AX
+	MOVQ moveArgs_dst+0(AX), CX
+	MOVQ moveArgs_src+0(AX), DX
+	MOVQ moveArgs_rows+0(AX), BX
+
+loop1:
+	NOP
+	MOVQ CX, SI
+	MOVQ DX, DI
+	MOVQ moveArgs_columns+0(AX), R8
+
+loop2:
+	NOP
+	CMPQ       BX, $+16
+	JLT        end4
+	CMPQ       R8, $+16
+	JLT        end6
+	VMOVUPS    (DI), Z0
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z1
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z2
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z3
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z4
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z5
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z6
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z7
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z8
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z9
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z10
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z11
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z12
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z13
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z14
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS    (DI), Z15
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VUNPCKLPS  Z5, Z4, Z3
+	VUNPCKHPS  Z5, Z4, Z4
+	VUNPCKLPS  Z7, Z6, Z5
+	VUNPCKHPS  Z7, Z6, Z6
+	VUNPCKLPS  Z9, Z8, Z7
+	VUNPCKHPS  Z9, Z8, Z8
+	VUNPCKLPS  Z11, Z10, Z9
+	VUNPCKHPS  Z11, Z10, Z10
+	VUNPCKLPS  Z13, Z12, Z11
+	VUNPCKHPS  Z13, Z12, Z12
+	VUNPCKLPS  Z15, Z14, Z13
+	VUNPCKHPS  Z15, Z14, Z14
+	VUNPCKLPD  Z1, Z16, Z15
+	VUNPCKHPD  Z1, Z16, Z1
+	VUNPCKLPD  Z2, Z0, Z16
+	VUNPCKHPD  Z2, Z0, Z0
+	VUNPCKLPD  Z5, Z3, Z2
+	VUNPCKHPD  Z5, Z3, Z3
+	VUNPCKLPD  Z6, Z4, Z5
+	VUNPCKHPD  Z6, Z4, Z4
+	VUNPCKLPD  Z9, Z7, Z6
+	VUNPCKHPD  Z9, Z7, Z7
+	VUNPCKLPD  Z10, Z8, Z9
+	VUNPCKHPD  Z10, Z8, Z8
+	VUNPCKLPD  Z13, Z11, Z10
+	VUNPCKHPD  Z13, Z11, Z11
+	VUNPCKLPD  Z14, Z12, Z13
+	VUNPCKHPD  Z14, Z12, Z12
+	VSHUFF32X4 $0x88, Z2, Z15, Z14
+	VSHUFF32X4 $0xdd, Z2, Z15, Z2
+	VSHUFF32X4 $0x88, Z3, Z1, Z15
+	VSHUFF32X4 $0xdd, Z3, Z1, Z1
+	VSHUFF32X4 $0x88, Z5, Z16, Z3
+	VSHUFF32X4 $0xdd, Z5, Z16, Z5
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z10, Z6, Z4
+	VSHUFF32X4 $0xdd, Z10, Z6, Z6
+	VSHUFF32X4 $0x88, Z11, Z7, Z10
+	VSHUFF32X4 $0xdd, Z11, Z7, Z7
+	VSHUFF32X4 $0x88, Z13, Z9, Z11
+	VSHUFF32X4 $0xdd, Z13, Z9, Z9
+	VSHUFF32X4 $0x88, Z12, Z8, Z13
+	VSHUFF32X4 $0xdd, Z12, Z8, Z8
+	VSHUFF32X4 $0x88, Z4, Z14, Z12
+	VSHUFF32X4 $0xdd, Z4, Z14, Z4
+	VSHUFF32X4 $0x88, Z10, Z15, Z14
+	VSHUFF32X4 $0xdd, Z10, Z15, Z10
+	VSHUFF32X4 $0x88, Z11, Z3, Z15
+	VSHUFF32X4 $0xdd, Z11, Z3, Z3
+	VSHUFF32X4 $0x88, Z13, Z16, Z11
+	VSHUFF32X4 $0xdd, Z13, Z16, Z13
+	VSHUFF32X4 $0x88, Z6, Z2, Z16
+	VSHUFF32X4 $0xdd, Z6, Z2, Z2
+	VSHUFF32X4 $0x88, Z7, Z1, Z6
+	VSHUFF32X4 $0xdd, Z7, Z1, Z1
+	VSHUFF32X4 $0x88, Z9, Z5, Z7
+	VSHUFF32X4 $0xdd, Z9, Z5, Z5
+	VSHUFF32X4 $0x88, Z8, Z0, Z9
+	VSHUFF32X4 $0xdd, Z8, Z0, Z0
+	MOVQ       SI, R9
+	VMOVNTPS   Z12, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z14, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z15, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z11, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z16, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z6, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z7, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z9, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z10, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z3, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z13, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z2, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVNTPS   Z0, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	JMP        end5
+
+end6:
+	NOP
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VMOVUPS (DI), Z0
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+1
+	JLE     end7
+	VMOVUPS (DI), Z1
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+2
+	JLE     end8
+	VMOVUPS (DI), Z2
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+3
+	JLE     end9
+	VMOVUPS (DI), Z3
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+4
+	JLE     end10
+	VMOVUPS (DI), Z4
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+5
+	JLE     end11
+	VMOVUPS (DI), Z5
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+6
+	JLE     end12
+	VMOVUPS (DI), Z6
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+7
+	JLE     end13
+	VMOVUPS (DI), Z7
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+8
+	JLE     end14
+	VMOVUPS (DI), Z8
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+9
+	JLE     end15
+	VMOVUPS (DI), Z9
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+10
+	JLE     end16
+	VMOVUPS (DI), Z10
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+11
+	JLE     end17
+	VMOVUPS (DI), Z11
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+12
+	JLE     end18
+	VMOVUPS (DI), Z12
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+13
+	JLE     end19
+	VMOVUPS (DI), Z13
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+14
+	JLE     end20
+	VMOVUPS (DI), Z14
+	ADDQ    moveArgs_srcStride+0(AX), DI
+	CMPQ    R8, $+15
+	JLE     end21
+	VMOVUPS (DI), Z15
+	ADDQ    moveArgs_srcStride+0(AX), DI
+
+end21:
+	NOP
+
+end20:
+	NOP
+
+end19:
+	NOP
+
+end18:
+	NOP
+
+end17:
+	NOP
+
+end16:
+	NOP
+
+end15:
+	NOP
+
+end14:
+	NOP
+
+end13:
+	NOP
+
+end12:
+	NOP
+
+end11:
+	NOP
+
+end10:
+	NOP
+
+end9:
+	NOP
+
+end8:
+	NOP
+
+end7:
+	NOP
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VUNPCKLPS  Z5, Z4, Z3
+	VUNPCKHPS  Z5, Z4, Z4
+	VUNPCKLPS  Z7, Z6, Z5
+	VUNPCKHPS  Z7, Z6, Z6
+	VUNPCKLPS  Z9, Z8, Z7
+	VUNPCKHPS  Z9, Z8, Z8
+	VUNPCKLPS  Z11, Z10, Z9
+	VUNPCKHPS  Z11, Z10, Z10
+	VUNPCKLPS  Z13, Z12, Z11
+	VUNPCKHPS  Z13, Z12, Z12
+	VUNPCKLPS  Z15, Z14, Z13
+	VUNPCKHPS  Z15, Z14, Z14
+	VUNPCKLPD  Z1, Z16, Z15
+	VUNPCKHPD  Z1, Z16, Z1
+	VUNPCKLPD  Z2, Z0, Z16
+	VUNPCKHPD  Z2, Z0, Z0
+	VUNPCKLPD  Z5, Z3, Z2
+	VUNPCKHPD  Z5, Z3, Z3
+	VUNPCKLPD  Z6, Z4, Z5
+	VUNPCKHPD  Z6, Z4, Z4
+	VUNPCKLPD  Z9, Z7, Z6
+	VUNPCKHPD  Z9, Z7, Z7
+	VUNPCKLPD  Z10, Z8, Z9
+	VUNPCKHPD  Z10, Z8, Z8
+	VUNPCKLPD  Z13, Z11, Z10
+	VUNPCKHPD  Z13, Z11, Z11
+	VUNPCKLPD  Z14, Z12, Z13
+	VUNPCKHPD  Z14, Z12, Z12
+	VSHUFF32X4 $0x88, Z2, Z15, Z14
+	VSHUFF32X4 $0xdd, Z2, Z15, Z2
+	VSHUFF32X4 $0x88, Z3, Z1, Z15
+	VSHUFF32X4 $0xdd, Z3, Z1, Z1
+	VSHUFF32X4 $0x88, Z5, Z16, Z3
+	VSHUFF32X4 $0xdd, Z5, Z16, Z5
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z10, Z6, Z4
+	VSHUFF32X4 $0xdd, Z10, Z6, Z6
+	VSHUFF32X4 $0x88, Z11, Z7, Z10
+	VSHUFF32X4 $0xdd, Z11, Z7, Z7
+	VSHUFF32X4 $0x88, Z13, Z9, Z11
+	VSHUFF32X4 $0xdd, Z13, Z9, Z9
+	VSHUFF32X4 $0x88, Z12, Z8, Z13
+	VSHUFF32X4 $0xdd, Z12, Z8, Z8
+	VSHUFF32X4 $0x88, Z4, Z14, Z12
+	VSHUFF32X4 $0xdd, Z4, Z14, Z4
+	VSHUFF32X4 $0x88, Z10, Z15, Z14
+	VSHUFF32X4 $0xdd, Z10, Z15, Z10
+	VSHUFF32X4 $0x88, Z11, Z3, Z15
+	VSHUFF32X4 $0xdd, Z11, Z3, Z3
+	VSHUFF32X4 $0x88, Z13, Z16, Z11
+	VSHUFF32X4 $0xdd, Z13, Z16, Z13
+	VSHUFF32X4 $0x88, Z6, Z2, Z16
+	VSHUFF32X4 $0xdd, Z6, Z2, Z2
+	VSHUFF32X4 $0x88, Z7, Z1, Z6
+	VSHUFF32X4 $0xdd, Z7, Z1, Z1
+	VSHUFF32X4 $0x88, Z9, Z5, Z7
+	VSHUFF32X4 $0xdd, Z9, Z5, Z5
+	VSHUFF32X4 $0x88, Z8, Z0, Z9
+	VSHUFF32X4 $0xdd, Z8, Z0, Z0
+	MOVQ       SI, R9
+	MOVQ       $-1, R10
+	BZHIQ      R8, R10, R10
+	KMOVW      R10, K1
+	VMOVUPS    Z12, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z14, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z15, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z11, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z16, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z6, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z7, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z9, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z4, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z10, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z3, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z13, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z2, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z1, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z5, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	VMOVUPS    Z0, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end5:
+	NOP
+	JMP end3
+
+end4:
+	NOP
+	CMPQ       R8, $+16
+	JLT        end23
+	MOVQ       $-1, R9
+	BZHIQ      BX, R9, R9
+	KMOVW      R9, K1
+	VMOVUPS.Z  (DI), K1, Z0
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z1
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z2
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z3
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z4
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z5
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z6
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z7
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z8
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z9
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z10
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z11
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z12
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z13
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z14
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VMOVUPS.Z  (DI), K1, Z15
+	ADDQ       moveArgs_srcStride+0(AX), DI
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VUNPCKLPS  Z5, Z4, Z3
+	VUNPCKHPS  Z5, Z4, Z4
+	VUNPCKLPS  Z7, Z6, Z5
+	VUNPCKHPS  Z7, Z6, Z6
+	VUNPCKLPS  Z9, Z8, Z7
+	VUNPCKHPS  Z9, Z8, Z8
+	VUNPCKLPS  Z11, Z10, Z9
+	VUNPCKHPS  Z11, Z10, Z10
+	VUNPCKLPS  Z13, Z12, Z11
+	VUNPCKHPS  Z13, Z12, Z12
+	VUNPCKLPS  Z15, Z14, Z13
+	VUNPCKHPS  Z15, Z14, Z14
+	VUNPCKLPD  Z1, Z16, Z15
+	VUNPCKHPD  Z1, Z16, Z1
+	VUNPCKLPD  Z2, Z0, Z16
+	VUNPCKHPD  Z2, Z0, Z0
+	VUNPCKLPD  Z5, Z3, Z2
+	VUNPCKHPD  Z5, Z3, Z3
+	VUNPCKLPD  Z6, Z4, Z5
+	VUNPCKHPD  Z6, Z4, Z4
+	VUNPCKLPD  Z9, Z7, Z6
+	VUNPCKHPD  Z9, Z7, Z7
+	VUNPCKLPD  Z10, Z8, Z9
+	VUNPCKHPD  Z10, Z8, Z8
+	VUNPCKLPD  Z13, Z11, Z10
+	VUNPCKHPD  Z13, Z11, Z11
+	VUNPCKLPD  Z14, Z12, Z13
+	VUNPCKHPD  Z14, Z12, Z12
+	VSHUFF32X4 $0x88, Z2, Z15, Z14
+	VSHUFF32X4 $0xdd, Z2, Z15, Z2
+	VSHUFF32X4 $0x88, Z3, Z1, Z15
+	VSHUFF32X4 $0xdd, Z3, Z1, Z1
+	VSHUFF32X4 $0x88, Z5, Z16, Z3
+	VSHUFF32X4 $0xdd, Z5, Z16, Z5
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z10, Z6, Z4
+	VSHUFF32X4 $0xdd, Z10, Z6, Z6
+	VSHUFF32X4 $0x88, Z11, Z7, Z10
+	VSHUFF32X4 $0xdd, Z11, Z7, Z7
+	VSHUFF32X4 $0x88, Z13, Z9, Z11
+	VSHUFF32X4 $0xdd, Z13, Z9, Z9
+	VSHUFF32X4 $0x88, Z12, Z8, Z13
+	VSHUFF32X4 $0xdd, Z12, Z8, Z8
+	VSHUFF32X4 $0x88, Z4, Z14, Z12
+	VSHUFF32X4 $0xdd, Z4, Z14, Z4
+	VSHUFF32X4 $0x88, Z10, Z15, Z14
+	VSHUFF32X4 $0xdd, Z10, Z15, Z10
+	VSHUFF32X4 $0x88, Z11, Z3, Z15
+	VSHUFF32X4 $0xdd, Z11, Z3, Z3
+	VSHUFF32X4 $0x88, Z13, Z16, Z11
+	VSHUFF32X4 $0xdd, Z13, Z16, Z13
+	VSHUFF32X4 $0x88, Z6, Z2, Z16
+	VSHUFF32X4 $0xdd, Z6, Z2, Z2
+	VSHUFF32X4 $0x88, Z7, Z1, Z6
+	VSHUFF32X4 $0xdd, Z7, Z1, Z1
+	VSHUFF32X4 $0x88, Z9, Z5, Z7
+	VSHUFF32X4 $0xdd, Z9, Z5, Z5
+	VSHUFF32X4 $0x88, Z8, Z0, Z9
+	VSHUFF32X4 $0xdd, Z8, Z0, Z0
+	MOVQ       SI, R9
+	VMOVNTPS   Z12, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+1
+	JLE        end24
+	VMOVNTPS   Z14, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+2
+	JLE        end25
+	VMOVNTPS   Z15, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+3
+	JLE        end26
+	VMOVNTPS   Z11, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+4
+	JLE        end27
+	VMOVNTPS   Z16, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+5
+	JLE        end28
+	VMOVNTPS   Z6, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+6
+	JLE        end29
+	VMOVNTPS   Z7, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+7
+	JLE        end30
+	VMOVNTPS   Z9, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+8
+	JLE        end31
+	VMOVNTPS   Z4, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+9
+	JLE        end32
+	VMOVNTPS   Z10, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+10
+	JLE        end33
+	VMOVNTPS   Z3, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+11
+	JLE        end34
+	VMOVNTPS   Z13, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+12
+	JLE        end35
+	VMOVNTPS   Z2, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+13
+	JLE        end36
+	VMOVNTPS   Z1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+14
+	JLE        end37
+	VMOVNTPS   Z5, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+15
+	JLE        end38
+	VMOVNTPS   Z0, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end38:
+	NOP
+
+end37:
+	NOP
+
+end36:
+	NOP
+
+end35:
+	NOP
+
+end34:
+	NOP
+
+end33:
+	NOP
+
+end32:
+	NOP
+
+end31:
+	NOP
+
+end30:
+	NOP
+
+end29:
+	NOP
+
+end28:
+	NOP
+
+end27:
+	NOP
+
+end26:
+	NOP
+
+end25:
+	NOP
+
+end24:
+	NOP
+	JMP end22
+
+end23:
+	NOP
+	MOVQ      $-1, R9
+	BZHIQ     BX, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+	VXORPS    Z8, Z8, Z8
+	VXORPS    Z9, Z9, Z9
+	VXORPS    Z10, Z10, Z10
+	VXORPS    Z11, Z11, Z11
+	VXORPS    Z12, Z12, Z12
+	VXORPS    Z13, Z13, Z13
+	VXORPS    Z14, Z14, Z14
+	VXORPS    Z15, Z15, Z15
+	VMOVUPS.Z (DI), K1, Z0
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+1
+	JLE       end39
+	VMOVUPS.Z (DI), K1, Z1
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+2
+	JLE       end40
+	VMOVUPS.Z (DI), K1, Z2
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+3
+	JLE       end41
+	VMOVUPS.Z (DI), K1, Z3
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+4
+	JLE       end42
+	VMOVUPS.Z (DI), K1, Z4
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+5
+	JLE       end43
+	VMOVUPS.Z (DI), K1, Z5
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+6
+	JLE       end44
+	VMOVUPS.Z (DI), K1, Z6
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+7
+	JLE       end45
+	VMOVUPS.Z (DI), K1, Z7
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+8
+	JLE       end46
+	VMOVUPS.Z (DI), K1, Z8
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+9
+	JLE       end47
+	VMOVUPS.Z (DI), K1, Z9
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+10
+	JLE       end48
+	VMOVUPS.Z (DI), K1, Z10
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+11
+	JLE       end49
+	VMOVUPS.Z (DI), K1, Z11
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+12
+	JLE       end50
+	VMOVUPS.Z (DI), K1, Z12
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+13
+	JLE       end51
+	VMOVUPS.Z (DI), K1, Z13
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+14
+	JLE       end52
+	VMOVUPS.Z (DI), K1, Z14
+	ADDQ      moveArgs_srcStride+0(AX), DI
+	CMPQ      R8, $+15
+	JLE       end53
+	VMOVUPS.Z (DI), K1, Z15
+	ADDQ      moveArgs_srcStride+0(AX), DI
+
+end53:
+	NOP
+
+end52:
+	NOP
+
+end51:
+	NOP
+
+end50:
+	NOP
+
+end49:
+	NOP
+
+end48:
+	NOP
+
+end47:
+	NOP
+
+end46:
+	NOP
+
+end45:
+	NOP
+
+end44:
+	NOP
+
+end43:
+	NOP
+
+end42:
+	NOP
+
+end41:
+	NOP
+
+end40:
+	NOP
+
+end39:
+	NOP
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VUNPCKLPS  Z5, Z4, Z3
+	VUNPCKHPS  Z5, Z4, Z4
+	VUNPCKLPS  Z7, Z6, Z5
+	VUNPCKHPS  Z7, Z6, Z6
+	VUNPCKLPS  Z9, Z8, Z7
+	VUNPCKHPS  Z9, Z8, Z8
+	VUNPCKLPS  Z11, Z10, Z9
+	VUNPCKHPS  Z11, Z10, Z10
+	VUNPCKLPS  Z13, Z12, Z11
+	VUNPCKHPS  Z13, Z12, Z12
+	VUNPCKLPS  Z15, Z14, Z13
+	VUNPCKHPS  Z15, Z14, Z14
+	VUNPCKLPD  Z1, Z16, Z15
+	VUNPCKHPD  Z1, Z16, Z1
+	VUNPCKLPD  Z2, Z0, Z16
+	VUNPCKHPD  Z2, Z0, Z0
+	VUNPCKLPD  Z5, Z3, Z2
+	VUNPCKHPD  Z5, Z3, Z3
+	VUNPCKLPD  Z6, Z4, Z5
+	VUNPCKHPD  Z6, Z4, Z4
+	VUNPCKLPD  Z9, Z7, Z6
+	VUNPCKHPD  Z9, Z7, Z7
+	VUNPCKLPD  Z10, Z8, Z9
+	VUNPCKHPD  Z10, Z8, Z8
+	VUNPCKLPD  Z13, Z11, Z10
+	VUNPCKHPD  Z13, Z11, Z11
+	VUNPCKLPD  Z14, Z12, Z13
+	VUNPCKHPD  Z14, Z12, Z12
+	VSHUFF32X4 $0x88, Z2, Z15, Z14
+	VSHUFF32X4 $0xdd, Z2, Z15, Z2
+	VSHUFF32X4 $0x88, Z3, Z1, Z15
+	VSHUFF32X4 $0xdd, Z3, Z1, Z1
+	VSHUFF32X4 $0x88, Z5, Z16, Z3
+	VSHUFF32X4 $0xdd, Z5, Z16, Z5
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z10, Z6, Z4
+	VSHUFF32X4 $0xdd, Z10, Z6, Z6
+	VSHUFF32X4 $0x88, Z11, Z7, Z10
+	VSHUFF32X4 $0xdd, Z11, Z7, Z7
+	VSHUFF32X4 $0x88, Z13, Z9, Z11
+	VSHUFF32X4 $0xdd, Z13, Z9, Z9
+	VSHUFF32X4 $0x88, Z12, Z8, Z13
+	VSHUFF32X4 $0xdd, Z12, Z8, Z8
+	VSHUFF32X4 $0x88, Z4, Z14, Z12
+	VSHUFF32X4 $0xdd, Z4, Z14, Z4
+	VSHUFF32X4 $0x88, Z10, Z15, Z14
+	VSHUFF32X4 $0xdd, Z10, Z15, Z10
+	VSHUFF32X4 $0x88, Z11, Z3, Z15
+	VSHUFF32X4 $0xdd, Z11, Z3, Z3
+	VSHUFF32X4 $0x88, Z13, Z16, Z11
+	VSHUFF32X4 $0xdd, Z13, Z16, Z13
+	VSHUFF32X4 $0x88, Z6, Z2, Z16
+	VSHUFF32X4 $0xdd, Z6, Z2, Z2
+	VSHUFF32X4 $0x88, Z7, Z1, Z6
+	VSHUFF32X4 $0xdd, Z7, Z1, Z1
+	VSHUFF32X4 $0x88, Z9, Z5, Z7
+	VSHUFF32X4 $0xdd, Z9, Z5, Z5
+	VSHUFF32X4 $0x88, Z8, Z0, Z9
+	VSHUFF32X4 $0xdd, Z8, Z0, Z0
+	MOVQ       SI, R9
+	MOVQ       $-1, R10
+	BZHIQ      R8, R10, R10
+	KMOVW      R10, K1
+	VMOVUPS    Z12, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+1
+	JLE        end54
+	VMOVUPS    Z14, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+2
+	JLE        end55
+	VMOVUPS    Z15, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+3
+	JLE        end56
+	VMOVUPS    Z11, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+4
+	JLE        end57
+	VMOVUPS    Z16, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+5
+	JLE        end58
+	VMOVUPS    Z6, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+6
+	JLE        end59
+	VMOVUPS    Z7, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+7
+	JLE        end60
+	VMOVUPS    Z9, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+8
+	JLE        end61
+	VMOVUPS    Z4, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+9
+	JLE        end62
+	VMOVUPS    Z10, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+10
+	JLE        end63
+	VMOVUPS    Z3, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+11
+	JLE        end64
+	VMOVUPS    Z13, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+12
+	JLE        end65
+	VMOVUPS    Z2, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+13
+	JLE        end66
+	VMOVUPS    Z1, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+14
+	JLE        end67
+	VMOVUPS    Z5, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+	CMPQ       BX, $+15
+	JLE        end68
+	VMOVUPS    Z0, K1, (R9)
+	ADDQ       moveArgs_dstStride+0(AX), R9
+
+end68:
+	NOP
+
+end67:
+	NOP
+
+end66:
+	NOP
+
+end65:
+	NOP
+
+end64:
+	NOP
+
+end63:
+	NOP
+
+end62:
+	NOP
+
+end61:
+	NOP
+
+end60:
+	NOP
+
+end59:
+	NOP
+
+end58:
+	NOP
+
+end57:
+	NOP
+
+end56:
+	NOP
+
+end55:
+	NOP
+
+end54:
+	NOP
+
+end22:
+	NOP
+
+end3:
+	NOP
+	ADDQ   $+64, SI
+	SUBQ   $+16, R8
+	CMPQ   R8, $+0
+	JGT    loop2
+	MOVQ   moveArgs_dstStride+0(AX), SI
+	IMUL3Q $+16, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $+64, DX
+	SUBQ   $+16, BX
+	CMPQ   BX, $+0
+	JGT    loop1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func fetchRowsAVX2(p *byte)
+// Requires: AVX, MMX+
+TEXT ·fetchRowsAVX2(SB), $0-8
+	MOVQ p+0(FP), AX
+	MOVQ moveArgs_src+0(AX), CX
+	MOVQ moveArgs_rows+0(AX), DX
+
+loop1:
+	NOP
+	MOVQ $+0, BX
+
+loop2:
+	NOP
+	PREFETCHT1 (CX)(BX*4)
+	ADDQ       $+16, BX
+	CMPQ       BX, moveArgs_columns+0(AX)
+	JLT        loop2
+	ADDQ       moveArgs_srcStride+0(AX), CX
+	SUBQ       $+1, DX
+	CMPQ       DX, $+0
+	JGT        loop1
+	VZEROUPPER
+	RET
+
+// func fetchRowsAVX512(p *byte)
+// Requires: AVX, MMX+
+TEXT ·fetchRowsAVX512(SB), $0-8
+	MOVQ p+0(FP), AX
+	MOVQ moveArgs_src+0(AX), CX
+	MOVQ moveArgs_rows+0(AX), DX
+
+loop1:
+	NOP
+	MOVQ $+0, BX
+
+loop2:
+	NOP
+	PREFETCHT1 (CX)(BX*4)
+	ADDQ       $+16, BX
+	CMPQ       BX, moveArgs_columns+0(AX)
+	JLT        loop2
+	ADDQ       moveArgs_srcStride+0(AX), CX
+	SUBQ       $+1, DX
+	CMPQ       DX, $+0
+	JGT        loop1
+	VZEROUPPER
+	RET

@@ -15,3 +15,11 @@ func fillRows(_ ISA, p *moveArgs) {
 func transposeRows(_ ISA, p *moveArgs) {
 	transposeRowsPortable(p)
 }
+
+func streamTransposed(_ ISA, p *moveArgs) {
+	streamTransposedPortable(p)
+}
+
+func fetchRows(_ ISA, p *moveArgs) {
+	fetchRowsPortable(p)
+}

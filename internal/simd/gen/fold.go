@@ -104,6 +104,7 @@ func softmaxLongRows(m *vec.Machine, p vec.Int, exp2 func(vec.Vec) vec.Vec) {
 	eachRow(m, p, func(r row, dst, src vec.Int) {
 		largest := r.fold(chains, m.Max, -math.MaxFloat32, loader(m, src))
 		sum := r.fold(1, m.Add, 0, func(at func(vec.Int) vec.Addr, t vec.Tail) vec.Vec {
+			m.Prefetch(at(src).Plus(2 * readAhead))
 			e := exp2(m.Mul(m.Sub(m.Load(at(src), t), largest), m.Const(math.Log2E)))
 			m.Store(at(dst), e, t)
 			return e
@@ -127,6 +128,7 @@ func emitNormalize(m *vec.Machine) {
 		})
 		scale := m.Div(m.Const(1), m.Sqrt(m.MulAdd(squares, share, m.Broadcast(p.Field("rowArgs_epsilon")))))
 		r.sweep(1, func(_ int, at func(vec.Int) vec.Addr, t vec.Tail) {
+			m.Prefetch(at(src).Plus(2 * readAhead))
 			y := m.Mul(m.Sub(m.Load(at(src), t), mean), scale)
 			m.MulAddInto(y, m.Load(at(gain), t), m.Load(at(bias), t))
 			m.Store(at(dst), y, t)
@@ -149,6 +151,7 @@ func emitFoldTaps(m *vec.Machine) {
 				m.DoWhile(vec.Is(tap, vec.Lt, p.Field("tapArgs_taps")), func() {
 					offset, op := m.Int(offsets.Index(tap, 8)), step(tap)
 					for i, result := range results {
+						m.Prefetch(from.Index(offset, 4).Plus(i*m.Bytes() + readAhead))
 						m.Assign(result, op(result, m.Load(from.Index(offset, 4).Plus(i*m.Bytes()), t)))
 					}
 					m.Inc(tap, vec.Imm(1))

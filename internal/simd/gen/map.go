@@ -105,6 +105,7 @@ func emitMap(m *vec.Machine) {
 				x := make([]vec.Vec, f.arity)
 				for i := range x {
 					x[i] = m.Load(sources[i].At(0), t)
+					m.Prefetch(sources[i].At(readAhead))
 					m.Inc(sources[i], steps[i])
 				}
 				m.Store(dst.Index(offset, 1), f.emit(m, x), t)

@@ -7,9 +7,15 @@ var moveFamily = vec.Family{
 	Kernels: []vec.Kernel{
 		{Name: "moveRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitMoveRows(m, false) }},
 		{Name: "fillRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitMoveRows(m, true) }},
-		{Name: "transposeRows", Params: "p *moveArgs", Emit: emitTranspose},
+		{Name: "transposeRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitTranspose(m, false) }},
+		{Name: "streamTransposed", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitTranspose(m, true) }},
+		{Name: "fetchRows", Params: "p *moveArgs", Emit: emitFetch},
 	},
 }
+
+// readAhead is how many bytes early a pass over memory asks for its data. The processor's own
+// prefetcher stops at each page.
+const readAhead = 2048
 
 // countDown runs body count times, at least once.
 func countDown(m *vec.Machine, count vec.Scalar, body func()) {
@@ -76,7 +82,7 @@ func emitMoveRows(m *vec.Machine, fill bool) {
 }
 
 // emitTranspose writes a band of a vector's height at a time, square by square.
-func emitTranspose(m *vec.Machine) {
+func emitTranspose(m *vec.Machine, stream bool) {
 	p, lanes := m.Arg("p"), vec.Imm(m.Lanes)
 	band, column, height := m.Int(p.Field("moveArgs_dst")), m.Int(p.Field("moveArgs_src")), m.Int(p.Field("moveArgs_rows"))
 	// upTo calls body for each line of a square, and skips those past count unless it is whole.
@@ -120,7 +126,11 @@ func emitTranspose(m *vec.Machine) {
 					lines = m.Transpose(lines)
 					to, t := m.Int(dst), tailOf(wide, width)
 					upTo(tall, height, func(i int) {
-						m.Store(to.At(0), lines[i], t)
+						if stream && wide {
+							m.Stream(to.At(0), lines[i])
+						} else {
+							m.Store(to.At(0), lines[i], t)
+						}
 						m.Inc(to, p.Field("moveArgs_dstStride"))
 					})
 				})
@@ -133,5 +143,21 @@ func emitTranspose(m *vec.Machine) {
 		m.Inc(band, down)
 		m.Inc(column, vec.Imm(m.Bytes()))
 		m.Dec(height, lanes)
+	})
+	if stream {
+		m.Fence()
+	}
+}
+
+func emitFetch(m *vec.Machine) {
+	p := m.Arg("p")
+	src := m.Int(p.Field("moveArgs_src"))
+	countDown(m, p.Field("moveArgs_rows"), func() {
+		column := m.Int(vec.Imm(0))
+		m.DoWhile(vec.Is(column, vec.Lt, p.Field("moveArgs_columns")), func() {
+			m.PrefetchFar(src.Index(column, 4))
+			m.Inc(column, vec.Imm(cacheLine/4))
+		})
+		m.Inc(src, p.Field("moveArgs_srcStride"))
 	})
 }

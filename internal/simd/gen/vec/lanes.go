@@ -161,3 +161,9 @@ func (m *Machine) Transpose(rows []Vec) []Vec {
 	}
 	return v
 }
+
+// Stream writes a vector to an aligned address, past the caches. [Machine.Fence] must follow.
+func (m *Machine) Stream(a Addr, v Vec) { m.x86.VMOVNTPS(v.r, a.mem) }
+
+// Fence makes streamed writes visible to other threads.
+func (m *Machine) Fence() { m.x86.SFENCE() }
