@@ -38,6 +38,7 @@ func BenchmarkVectorKernels(b *testing.B) {
 		"LayerNorm": func() optest.Case {
 			return withConst(fast(std.LayerNormalization{Axis: 1}, random(22500, 256), random(256)))
 		},
+		"SumShortRows": func() optest.Case { return fast(std.Reduce{Fn: std.ReduceSum, Axes: []int{1}}, random(120000, 8)) },
 		"MaxPool": func() optest.Case {
 			return fast(std.MaxPool{Pool: halving}, lying(tensor.ChannelsLast(4), 6, 64, 240, 400))
 		},

@@ -20,7 +20,7 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 
 // drawShape mixes short axes with long ones. Now and then it is large enough for several tasks.
 func drawShape(t *rapid.T, leastRank, mostRank int) []int {
-	shape, room := make([]int, rapid.IntRange(leastRank, mostRank).Draw(t, "rank")), oneOf(t, "room", 60, 60, 600, 600, 3000, 3000, 3000, 70000)
+	shape, room := make([]int, rapid.IntRange(leastRank, mostRank).Draw(t, "rank")), oneOf(t, "room", 60, 60, 60, 600, 600, 600, 600, 3000, 3000, 40000)
 	for _, axis := range rapid.Permutation(tensor.Innermost(len(shape)+1, len(shape))[:len(shape)]).Draw(t, "by length") {
 		most := max(1, min(room, oneOf(t, "most", 4, 40, 300, room)))
 		shape[axis] = most + 1 - optest.Extent(t, "short of most", most)

@@ -10,12 +10,49 @@ import (
 )
 
 // lineFunc rewrites each line of n consecutive values. dst may be src.
-type lineFunc func(dst, src []float32, n int)
+type lineFunc func(w *Worker, dst, src []float32, n int)
 
 func softmaxKernel(b *Build, op std.Softmax) ops.Kernel {
 	isa, order := b.ISA, keepOrder(b)
 	at := slices.Index(order, std.Axis(op.Axis, len(order)))
-	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { simd.Softmax(isa, dst, src, n) })
+	return linesKernel(b, order, at, at+1, func(w *Worker, dst, src []float32, n int) {
+		if n > shortRow || len(src) < n*lineValues {
+			simd.Softmax(isa, dst, src, n)
+		} else {
+			softmaxShortRows(isa, w, dst, src, n)
+		}
+	})
+}
+
+// shortRow is the longest row that is better worked on across, with one row in each lane.
+const shortRow = 8
+
+// across transposes short rows into scratch memory, and returns the taps that reduce each.
+func across(isa ISA, w *Worker, src []float32, n int) ([]float32, simd.Taps) {
+	rows := len(src) / n
+	taps := simd.Taps{Offsets: Scratch[int](w, n), Scale: 1, Count: 1, N: rows}
+	for i := range taps.Offsets {
+		taps.Offsets[i] = i * rows
+	}
+	columns := Scratch[float32](w, len(src))
+	simd.Move(isa, columns, simd.Grid{Row: rows, Column: 1}, src, simd.Grid{Row: 1, Column: n}, n, rows)
+	return columns, taps
+}
+
+func softmaxShortRows(isa ISA, w *Worker, dst, src []float32, n int) {
+	columns, taps := across(isa, w, src, n)
+	perRow := Scratch[float32](w, taps.N)
+	apply := func(fn, reduction simd.Fn) {
+		taps.Fn = reduction
+		taps.Run(isa, perRow, columns)
+		for column := range slices.Chunk(columns, taps.N) {
+			simd.Map(isa, fn, column, column, perRow)
+		}
+	}
+	apply(simd.Sub, simd.Max)
+	simd.Map(isa, simd.Exp, columns, columns)
+	apply(simd.Div, simd.Add)
+	simd.Move(isa, dst, simd.Grid{Row: n, Column: 1}, columns, simd.Grid{Row: 1, Column: taps.N}, taps.N, n)
 }
 
 func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
@@ -42,14 +79,16 @@ func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
 		order = keepOrder(b)
 	}
 	at := slices.Index(order, axis)
-	return linesKernel(b, order, at, at+len(line), func(dst, src []float32, _ int) {
+	return linesKernel(b, order, at, at+len(line), func(_ *Worker, dst, src []float32, _ int) {
 		simd.Normalize(isa, dst, src, affine[0], affine[1], op.Epsilon)
 	})
 }
 
 // linesKernel applies f along the axes order[from:to] of tensors that lie in that order.
 func linesKernel(b *Build, order []int, from, to int, f lineFunc) ops.Kernel {
-	if b.In(0).Overwritable = true; from == len(order)-1 {
+	// In place, a row's first load would wait for the masked store that ends the row before it.
+	b.In(0).Overwritable = b.In(0).Window.Shape()[order[len(order)-1]]%lineValues == 0
+	if from == len(order)-1 {
 		b.In(0).Layout.Slack, b.Out(0).Layout.Slack = ops.Pitched, ops.Pitched
 	}
 	isa := b.ISA
@@ -60,7 +99,7 @@ func linesKernel(b *Build, order []int, from, to int, f lineFunc) ops.Kernel {
 			outer: extentOf(x, order[:from]), n: extentOf(x, order[from:to]), inner: extentOf(x, order[to:]),
 		}
 		if j.inner > 1 {
-			return For(c, j.outer*Blocks(j.inner, j.across()), j)
+			return For(c, j.outer*Blocks(j.inner, j.together()), j)
 		}
 		j.dstPitch, j.srcPitch = pitchOf(c.Out(0), order[:from], j.n), pitchOf(x, order[:from], j.n)
 		return For(c, Blocks(j.outer, perTask(j.n)), j)
@@ -95,17 +134,17 @@ type lines struct {
 	dstPitch, srcPitch int
 }
 
-// across is the number of lines that are transposed together.
-func (j *lines) across() int { return Blocks(perTask(4*j.n), lineValues) * lineValues }
+// together is the number of lines that are transposed together.
+func (j *lines) together() int { return Blocks(perTask(4*j.n), lineValues) * lineValues }
 
 func (j *lines) Do(w *Worker, index int) {
 	if j.inner > 1 {
-		blocks := Blocks(j.inner, j.across())
-		from, to := Block(j.inner, j.across(), index%blocks)
+		blocks := Blocks(j.inner, j.together())
+		from, to := Block(j.inner, j.together(), index%blocks)
 		rows, packed := Scratch[float32](w, (to-from)*j.n), simd.Grid{Row: j.n, Column: 1}
 		place := simd.Grid{Offset: index/blocks*j.n*j.inner + from, Row: 1, Column: j.inner}
 		simd.Move(j.isa, rows, packed, j.src, place, to-from, j.n)
-		j.f(rows, rows, j.n)
+		j.f(w, rows, rows, j.n)
 		simd.Move(j.isa, j.dst, place, rows, packed, to-from, j.n)
 		return
 	}
@@ -115,6 +154,6 @@ func (j *lines) Do(w *Worker, index int) {
 		together = to - from
 	}
 	for ; from < to; from += together {
-		j.f(j.dst[from*j.dstPitch:], j.src[from*j.srcPitch:][:together*j.n], j.n)
+		j.f(w, j.dst[from*j.dstPitch:], j.src[from*j.srcPitch:][:together*j.n], j.n)
 	}
 }

@@ -94,7 +94,7 @@ func (r *reduction) tasks() int {
 	return Blocks(len(r.dst)/r.inner, rows) * Blocks(r.inner, columns)
 }
 
-func (r *reduction) Do(_ *Worker, index int) {
+func (r *reduction) Do(w *Worker, index int) {
 	rows, columns := r.share()
 	left, right := Block(r.inner, columns, index%Blocks(r.inner, columns))
 	row, end := Block(len(r.dst)/r.inner, rows, index/Blocks(r.inner, columns))
@@ -109,11 +109,16 @@ func (r *reduction) Do(_ *Worker, index int) {
 	for ; row < end; row += together {
 		from, to := Block(r.n, r.chunk(), row%chunks)
 		n, dst, src := to-from, r.dst[row*r.inner+left:], r.src[(row/chunks*r.n+from)*r.inner+left:]
-		if r.inner == 1 {
+		taps := simd.Taps{Offsets: offsets[:min(n, acrossChunk)], Count: together, N: right - left, DstStep: r.inner, SrcStep: n * r.inner}
+		switch {
+		case r.inner > 1:
+		case r.n <= shortRow:
+			src, taps = across(r.isa, w, src[:together*n], n)
+		default:
 			simd.FoldRows(r.isa, r.fn, dst, src[:together*n], n, r.scale)
 			continue
 		}
-		taps := simd.Taps{Fn: r.fn, Offsets: offsets[:n], Scale: r.scale, Count: together, N: right - left, DstStep: r.inner, SrcStep: n * r.inner}
+		taps.Fn, taps.Scale = r.fn, r.scale
 		taps.Run(r.isa, dst, src)
 	}
 }

@@ -32,7 +32,7 @@ func delayBroadcast(p ops.Patch) error {
 	}
 	result, shape := p.Add(n.Op, inputs...), n.Outputs[0].Shape
 	if !slices.Equal(result.Shape, shape) {
-		result = p.Add(std.Expand{}, result, p.Const(tensor.Vector(tensor.Cast[int64](shape.Ints(0))...)))
+		result = p.Add(std.Expand{}, result, integers(p, shape.Ints(0)...))
 	}
 	p.Replace(result)
 	return nil

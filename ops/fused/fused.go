@@ -8,6 +8,7 @@ import "github.com/bevrt/bevrt/ops"
 // Ops lists the rules, in the order in which they run.
 func Ops() []ops.Def {
 	return []ops.Def{
+		ops.Rule("rejoin-parts", rejoinParts),
 		ops.Rule("attention", fuseAttention),
 		ops.Rule("delay-broadcast", delayBroadcast),
 		ops.Rule("element-wise-chains", fuseChain),

@@ -116,6 +116,14 @@ func TestRules(t *testing.T) {
 		"a uniform constant keeps its shape": {func(m *model) values {
 			return values{m.binary(std.Max, m.input(30), constant(tensor.New(tensor.Float32, 40, 30)))}
 		}, []string{"Max[30]", "Copy[40,30]"}},
+		"neighbouring parts are not copied": {func(m *model) values {
+			parts := m.Add("split", std.Split{Axis: 1}, 3, m.input(2, 9, 4))
+			return values{m.unary(std.Exp, m.apply(std.Concat{Axis: -2}, parts[1], parts[2]))}
+		}, []string{"Exp[2,6,4]"}},
+		"parts out of order, or joined another way, are": {func(m *model) values {
+			parts := m.Add("split", std.Split{Axis: 1}, 3, m.input(2, 9, 4))
+			return values{m.apply(std.Concat{Axis: 1}, parts[0], parts[2]), m.apply(std.Concat{Axis: 2}, parts[0], parts[1])}
+		}, []string{"Concat[2,6,4]", "Concat[2,3,8]"}},
 		"attention takes in every factor": {func(m *model) values {
 			scores := m.product(m.binary(std.Mul, number(3), m.input(2, 5, 4)), m.binary(std.Div, m.input(2, 4, 9), number(0.5)))
 			return values{attend(m, m.binary(std.Div, scores, number(2)), 2)}
