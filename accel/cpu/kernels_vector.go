@@ -42,6 +42,8 @@ func vectorKernel(b *Build) ops.Kernel {
 		return topKKernel(b, op)
 	case std.GatherElements:
 		return gatherElementsKernel(b, op)
+	case std.GridSample:
+		return gridKernel(b, op)
 	case std.Resize:
 		return resizeKernel(b, op)
 	}

@@ -87,13 +87,33 @@ func (op GridSample) Reference(c *ops.Call) error {
 func (op GridSample) pixels(point []float64, spatial tensor.Shape) []float64 {
 	slices.Reverse(point)
 	for axis, extent := range spatial {
-		if op.AlignCorners {
-			point[axis] = (point[axis] + 1) / 2 * float64(extent-1)
-		} else {
-			point[axis] = ((point[axis]+1)*float64(extent) - 1) / 2
-		}
+		point[axis] = op.pixel(point[axis], extent)
 	}
 	return point
+}
+
+func (op GridSample) pixel(coordinate float64, extent int) float64 {
+	if op.AlignCorners {
+		return (coordinate + 1) / 2 * float64(extent-1)
+	}
+	return ((coordinate+1)*float64(extent) - 1) / 2
+}
+
+// Source returns the position, in pixels, that a coordinate of the grid reads in linear or nearest
+// mode, with the padding applied. In nearest mode it is whole. What is still outside reads zero.
+func (op GridSample) Source(coordinate float64, extent int) float32 {
+	x := op.pixel(coordinate, extent)
+	if op.Mode == "nearest" {
+		return float32(op.nearest(x, extent))
+	}
+	return float32(op.fold(x, extent))
+}
+
+func (op GridSample) nearest(x float64, extent int) float64 {
+	if x = float64(float32(op.fold(x, extent))); op.TiesAway {
+		return math.Round(x)
+	}
+	return math.RoundToEven(x)
 }
 
 // taps writes the products of each axis's taps for a point in pixels, and returns their number.
@@ -117,11 +137,7 @@ func (op GridSample) axisTaps(taps []tap, x float64, extent int) []tap {
 	first, width := math.Floor(x), 2
 	switch op.Mode {
 	case "nearest":
-		round := math.RoundToEven
-		if op.TiesAway {
-			round = math.Round
-		}
-		first, width = round(float64(float32(op.fold(x, extent)))), 1
+		first, width = op.nearest(x, extent), 1
 	case "cubic":
 		first, width = first-1, 4
 	}
