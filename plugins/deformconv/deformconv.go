@@ -15,8 +15,10 @@ import (
 // Def binds [DeformConv] to ModulatedDeformableConv2dTRT and to mmdeploy's name for it.
 var Def = trt.Spellings(ops.DefineAs("", "ModulatedDeformableConv2dTRT", Default())).Alias("MMCVModulatedDeformConv2d")
 
-// Ops lists the package's operators.
-func Ops() []ops.Def { return []ops.Def{Def} }
+// Ops lists the package's operator, and the rule that lends its kernels to ONNX's DeformConv.
+func Ops() []ops.Def {
+	return []ops.Def{Def, ops.Rule("standard-deformable-convolution", adoptStandard).Early()}
+}
 
 // The inputs of [DeformConv], where K = kh·kw and G is DeformGroups.
 const (
