@@ -2,7 +2,6 @@ package std_test
 
 import (
 	"archive/zip"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -86,12 +85,7 @@ func conform(files fs.FS, folder string, constants bool, options ...bevrt.Option
 			inputs[v.Name] = t
 		}
 	}
-	engine, err := bevrt.New(g, append(options, bevrt.WithThreads(1))...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = engine.Close() }()
-	outputs, err := engine.Run(context.Background(), inputs)
+	outputs, err := run(g, inputs, options...)
 	if err != nil {
 		return err
 	}
@@ -100,7 +94,7 @@ func conform(files fs.FS, folder string, constants bool, options ...bevrt.Option
 		if err != nil {
 			return err
 		}
-		if _, err := toleranceFor(want.Type()).Compare(outputs[port.Name], want); err != nil {
+		if _, err := toleranceFor(want.Type()).Compare(outputs[i], want); err != nil {
 			return fmt.Errorf("output %q: %w", port.Name, err)
 		}
 	}

@@ -1,6 +1,8 @@
 package std
 
 import (
+	"fmt"
+
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
@@ -24,6 +26,17 @@ func (b builder) centred(x, zero *graph.Value, typ tensor.Type) *graph.Value {
 	return b.binary(Sub, b.cast(x, typ), b.cast(zero, typ))
 }
 
+// byteOperands is [rankedOperands] for an operator whose inputs 0 and weights are bytes.
+func byteOperands(p ops.Patch, least, most, weights int) (builder, []*graph.Value, error) {
+	b, in, err := rankedOperands(p, least, most)
+	for _, i := range []int{0, weights} {
+		if err == nil && !bytes.Has(in[i].Type) {
+			err = fmt.Errorf("input %d is %v, want %v", i, in[i].Type, bytes)
+		}
+	}
+	return b, in, err
+}
+
 // leading makes a vector of parameters run along the first of the last rank axes.
 func (b builder) leading(parameter *graph.Value, rank int) *graph.Value {
 	if parameter == nil || parameter.Rank() != 1 {
@@ -35,7 +48,7 @@ func (b builder) leading(parameter *graph.Value, rank int) *graph.Value {
 type matMulInteger struct{}
 
 func (matMulInteger) Expand(p ops.Patch) error {
-	b, in, err := rankedOperands(p, 2, 4)
+	b, in, err := byteOperands(p, 2, 4, 1)
 	if err != nil {
 		return err
 	}
@@ -47,7 +60,7 @@ func (matMulInteger) Expand(p ops.Patch) error {
 type convInteger Conv
 
 func (k convInteger) Expand(p ops.Patch) error {
-	b, in, err := rankedOperands(p, 2, 4)
+	b, in, err := byteOperands(p, 2, 4, 1)
 	if err != nil {
 		return err
 	}
@@ -58,7 +71,7 @@ func (k convInteger) Expand(p ops.Patch) error {
 type qLinearMatMul struct{}
 
 func (qLinearMatMul) Expand(p ops.Patch) error {
-	b, in, err := rankedOperands(p, 8, 8)
+	b, in, err := byteOperands(p, 8, 8, 3)
 	if err != nil {
 		return err
 	}
@@ -73,7 +86,7 @@ func (qLinearMatMul) Expand(p ops.Patch) error {
 type qLinearConv Conv
 
 func (k qLinearConv) Expand(p ops.Patch) error {
-	b, in, err := operands(p, 8, 9)
+	b, in, err := byteOperands(p, 8, 9, 3)
 	if err != nil {
 		return err
 	}

@@ -192,6 +192,10 @@ func (r recurrence) Reference(c *ops.Call) error {
 			weights[d*width*size:], bias[(2*d+1)*width:], peepholes[d*3*size:], r.functions[d*len(r.functions)/r.directions:],
 			hidden[line*size:][:size], memory[line*size:][:size], spare,
 		}
+		if length == 0 { // the standard is silent, and ONNX Runtime gives zeros
+			clear(k.hidden)
+			clear(k.memory)
+		}
 		for t := range length {
 			if err := c.Err(); err != nil {
 				return err

@@ -251,6 +251,11 @@ func (s Sampling) nearest(x float64) int {
 	switch s.op.NearestMode {
 	case "floor":
 		return int(math.Floor(x))
+	case unstatedRounding:
+		if s.over >= s.per {
+			return int(math.Floor(x))
+		}
+		fallthrough
 	case "ceil":
 		return int(math.Ceil(x))
 	case "round_prefer_ceil":
@@ -321,6 +326,9 @@ func (s Sampling) resample(c *ops.Call, x []float64, outer, inner int) []float64
 	return y
 }
 
+// unstatedRounding is what opset 10 did before it had the attribute: floor to enlarge, ceil to shrink.
+const unstatedRounding = "opset 10"
+
 // upsample is Upsample, and Resize at opset 10.
 type upsample struct {
 	Mode   string    `attr:"mode,oneof=nearest|linear"`
@@ -335,5 +343,5 @@ func (u upsample) Expand(p ops.Patch) error {
 	if in[1] == nil {
 		in[1] = b.Const(tensor.Vector(u.Scales...))
 	}
-	return become(p, Resize{Mode: u.Mode, Coordinates: "asymmetric", NearestMode: "floor"}, in[0], nil, in[1])
+	return become(p, Resize{Mode: u.Mode, Coordinates: "asymmetric", NearestMode: unstatedRounding}, in[0], nil, in[1])
 }
