@@ -77,7 +77,7 @@ func (p *program) assignSlots() {
 	var holders []int
 	for i := range p.instructions {
 		in := &p.instructions[i]
-		// A result of one value would be lost if the tile that grows from it took its place.
+		// Not an argument's own slot: a single value there would be overwritten while still needed.
 		if in.slot = slices.IndexFunc(holders, func(value int) bool { return lastRead[value] < i }); in.slot < 0 {
 			in.slot, holders = len(holders), append(holders, 0)
 		}

@@ -10,49 +10,12 @@ import (
 )
 
 // lineFunc rewrites each line of n consecutive values. dst may be src.
-type lineFunc func(w *Worker, dst, src []float32, n int)
+type lineFunc func(dst, src []float32, n int)
 
 func softmaxKernel(b *Build, op std.Softmax) ops.Kernel {
 	isa, order := b.ISA, keepOrder(b)
 	at := slices.Index(order, std.Axis(op.Axis, len(order)))
-	return linesKernel(b, order, at, at+1, func(w *Worker, dst, src []float32, n int) {
-		if n > shortRow || len(src) < n*lineValues {
-			simd.Softmax(isa, dst, src, n)
-		} else {
-			softmaxShortRows(isa, w, dst, src, n)
-		}
-	})
-}
-
-// shortRow is the longest row that is better worked on across, with one row in each lane.
-const shortRow = 8
-
-// across transposes short rows into scratch memory, and returns the taps that reduce each.
-func across(isa ISA, w *Worker, src []float32, n int) ([]float32, simd.Taps) {
-	rows := len(src) / n
-	taps := simd.Taps{Offsets: Scratch[int](w, n), Scale: 1, Count: 1, N: rows}
-	for i := range taps.Offsets {
-		taps.Offsets[i] = i * rows
-	}
-	columns := Scratch[float32](w, len(src))
-	simd.Move(isa, columns, simd.Grid{Row: rows, Column: 1}, src, simd.Grid{Row: 1, Column: n}, n, rows)
-	return columns, taps
-}
-
-func softmaxShortRows(isa ISA, w *Worker, dst, src []float32, n int) {
-	columns, taps := across(isa, w, src, n)
-	perRow := Scratch[float32](w, taps.N)
-	apply := func(fn, reduction simd.Fn) {
-		taps.Fn = reduction
-		taps.Run(isa, perRow, columns)
-		for column := range slices.Chunk(columns, taps.N) {
-			simd.Map(isa, fn, column, column, perRow)
-		}
-	}
-	apply(simd.Sub, simd.Max)
-	simd.Map(isa, simd.Exp, columns, columns)
-	apply(simd.Div, simd.Add)
-	simd.Move(isa, dst, simd.Grid{Row: n, Column: 1}, columns, simd.Grid{Row: 1, Column: taps.N}, taps.N, n)
+	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { simd.Softmax(isa, dst, src, n) })
 }
 
 func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
@@ -79,7 +42,7 @@ func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
 		order = keepOrder(b)
 	}
 	at := slices.Index(order, axis)
-	return linesKernel(b, order, at, at+len(line), func(_ *Worker, dst, src []float32, _ int) {
+	return linesKernel(b, order, at, at+len(line), func(dst, src []float32, _ int) {
 		simd.Normalize(isa, dst, src, affine[0], affine[1], op.Epsilon)
 	})
 }
@@ -144,7 +107,7 @@ func (j *lines) Do(w *Worker, index int) {
 		rows, packed := Scratch[float32](w, (to-from)*j.n), simd.Grid{Row: j.n, Column: 1}
 		place := simd.Grid{Offset: index/blocks*j.n*j.inner + from, Row: 1, Column: j.inner}
 		simd.Move(j.isa, rows, packed, j.src, place, to-from, j.n)
-		j.f(w, rows, rows, j.n)
+		j.f(rows, rows, j.n)
 		simd.Move(j.isa, j.dst, place, rows, packed, to-from, j.n)
 		return
 	}
@@ -154,6 +117,6 @@ func (j *lines) Do(w *Worker, index int) {
 		together = to - from
 	}
 	for ; from < to; from += together {
-		j.f(w, j.dst[from*j.dstPitch:], j.src[from*j.srcPitch:][:together*j.n], j.n)
+		j.f(j.dst[from*j.dstPitch:], j.src[from*j.srcPitch:][:together*j.n], j.n)
 	}
 }

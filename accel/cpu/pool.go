@@ -54,27 +54,27 @@ func spatialStrides(t *tensor.Tensor) (strides [3]int) {
 }
 
 func (j *pooling) Do(w *Worker, index int) {
-	d, h, across := &j.geometry[std.Depth], &j.geometry[std.Height], &j.geometry[std.Width]
+	d, h, span := &j.geometry[std.Depth], &j.geometry[std.Height], &j.geometry[std.Width]
 	from, to := spatialStrides(j.in), spatialStrides(j.out)
-	offsets := Scratch[int](w, min(d.Kernel, d.In)*min(h.Kernel, h.In)*min(across.Kernel, across.In))
+	offsets := Scratch[int](w, min(d.Kernel, d.In)*min(h.Kernel, h.In)*min(span.Kernel, span.In))
 	// Between these outputs the window lies wholly inside the row, so they go in one call.
-	inside, _ := across.Outputs(0)
-	_, outside := across.Outputs(across.Kernel - 1)
+	inside, _ := span.Outputs(0)
+	_, outside := span.Outputs(span.Kernel - 1)
 	var at [4]int
 	for row, end := Block(j.rows, j.rowsPerTask, index); row < end; row++ {
 		tensor.Shape{j.in.Dim(0), j.planes, d.Out, h.Out}.Unravel(row, at[:])
 		z, y := at[2], at[3]
 		dst := tensor.Data[float32](j.out)[j.out.Window().At(at[:2]...)+z*to[std.Depth]+y*to[std.Height]:]
-		for x, count := 0, 0; x < across.Out; x += count {
-			if count = 1; x == inside {
+		for x, count := 0, 1; x < span.Out; x, count = x+count, 1 {
+			if x == inside {
 				count = max(1, outside-inside)
 			}
 			taps := simd.Taps{
 				Fn: simd.Max, Offsets: j.window(offsets[:0], j.in.Window().At(at[:2]...), from, z, y, x), Scale: 1,
-				Count: count, N: j.channels, DstStep: to[std.Width], SrcStep: across.Stride * from[std.Width],
+				Count: count, N: j.channels, DstStep: to[std.Width], SrcStep: span.Stride * from[std.Width],
 			}
 			if j.mean != nil {
-				taps.Fn, taps.Scale = simd.Add, 1/max(1, float32(j.mean.Count(*d, z))*float32(j.mean.Count(*h, y))*float32(j.mean.Count(*across, x)))
+				taps.Fn, taps.Scale = simd.Add, 1/max(1, float32(j.mean.Count(*d, z))*float32(j.mean.Count(*h, y))*float32(j.mean.Count(*span, x)))
 			}
 			if len(taps.Offsets) == 0 {
 				j.fillEmpty(dst[x*taps.DstStep:], &taps)

@@ -122,3 +122,18 @@ func (r *reduction) Do(w *Worker, index int) {
 		taps.Run(r.isa, dst, src)
 	}
 }
+
+// shortRow is the longest row that is better worked on across, with one row in each lane.
+const shortRow = 8
+
+// across transposes short rows into scratch memory, and returns the taps that reduce each.
+func across(isa ISA, w *Worker, src []float32, n int) ([]float32, simd.Taps) {
+	rows := len(src) / n
+	taps := simd.Taps{Offsets: Scratch[int](w, n), Scale: 1, Count: 1, N: rows}
+	for i := range taps.Offsets {
+		taps.Offsets[i] = i * rows
+	}
+	columns := Scratch[float32](w, len(src))
+	simd.Move(isa, columns, simd.Grid{Row: rows, Column: 1}, src, simd.Grid{Row: 1, Column: n}, n, rows)
+	return columns, taps
+}
