@@ -60,6 +60,7 @@ func TestUnpack(t *testing.T) {
 			Name: "any types and alignment", Op: all, In: sweeps(slices.Concat(record(1.5, -2, 3), record(4, 5, -6)), one(mixed), lidar.Still),
 			Want: tensor.List{rows[float32](5, 1.5, -2, 3, 200, 0, 4, 5, -6, 200, 0)},
 		},
+		{Name: "several blocks", Op: lidar.Unpack{MaxPoints: 9000}, In: sweeps(optest.Random(1, 5*9000).Bytes(), one(packed(0, 9000)), turned)},
 		{Name: "empty", Op: all, In: sweeps(nil, one(lidar.Layout{}), lidar.Still), Want: tensor.List{rows[float32](5)}},
 		{Name: "cut off", Op: all, In: sweeps(two[:39], one(packed(0, 2)), lidar.Still), WantErr: "2 points need 40 bytes, but there are 39"},
 		{Name: "field outside the record", Op: all, In: sweeps(two, one(outside), lidar.Still), WantErr: "field 2"},
@@ -68,10 +69,10 @@ func TestUnpack(t *testing.T) {
 
 func TestUnpackAnyShapeOfCloud(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
-		layout := packed(4*rapid.Int32Range(0, 3).Draw(t, "start"), rapid.Int32Range(0, 5000).Draw(t, "count"))
+		layout := packed(4*rapid.Int32Range(0, 3).Draw(t, "start"), rapid.Int32Range(0, 1500).Draw(t, "count"))
 		layout.Width = rapid.Int32Range(1, 700).Draw(t, "width")
 		layout.RowStep = 20*layout.Width + 4*rapid.Int32Range(0, 2).Draw(t, "slack")
-		op := lidar.Unpack{MaxPoints: rapid.IntRange(1, 9000).Draw(t, "cap"), Intensity: rapid.Bool().Draw(t, "intensity")}
+		op := lidar.Unpack{MaxPoints: rapid.IntRange(1, 3000).Draw(t, "cap"), Intensity: rapid.Bool().Draw(t, "intensity")}
 		motion := tensor.Cast[lidar.Motion](optest.Random(optest.Seed(t), 14).Bytes())[0]
 		return optest.Case{Op: op, In: sweeps(optest.Random(optest.Seed(t), layout.End()/4).Bytes(), []lidar.Layout{layout, layout}, lidar.Still, motion)}
 	})
@@ -93,6 +94,7 @@ func TestVoxelize(t *testing.T) {
 		},
 		{Name: "means", Op: mean, In: cloud, Want: tensor.List{rows[float32](3, 1.25, 2.25, 0.25, -2, 0, 1), rows[int32](4, 0, 0, 2, 3, 0, 1, 0, 0), counts, dropped}},
 		{Name: "empty", Op: mean, In: tensor.List{rows[float32](3)}, Want: tensor.List{rows[float32](3), rows[int32](4), tensor.Vector[int32](), tensor.Vector[int32](0, 0)}},
+		{Name: "several blocks", Op: mean, In: tensor.List{optest.Random(1, 9000, 4)}, Outputs: 4},
 		{Name: "too many cells", Op: huge, In: cloud, WantErr: "the grid must have"},
 		{Name: "no z", Op: padded, In: tensor.List{rows[float32](2, 0, 0)}, WantErr: "x, y and z"},
 	})
@@ -106,7 +108,7 @@ func TestVoxelizeAnyCloud(t *testing.T) {
 			MaxPoints: rapid.IntRange(1, 12).Draw(t, "points"), MaxVoxels: rapid.IntRange(1, 2000).Draw(t, "voxels"),
 			Mean: rapid.Bool().Draw(t, "mean"), ZYX: rapid.Bool().Draw(t, "zyx"), Batch: rapid.Bool().Draw(t, "batch"),
 		}
-		points := optest.Random(optest.Seed(t), rapid.IntRange(1, 9000).Draw(t, "count"), rapid.IntRange(3, 6).Draw(t, "fields"))
+		points := optest.Random(optest.Seed(t), rapid.IntRange(1, 2500).Draw(t, "count"), rapid.IntRange(3, 6).Draw(t, "fields"))
 		optest.Sprinkle(t, points, nan, float32(math.Inf(1)))
 		return optest.Case{Op: op, In: tensor.List{points}, Outputs: 4}
 	})

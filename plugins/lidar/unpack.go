@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"unsafe"
 
 	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/graph"
@@ -233,47 +234,58 @@ func finite(v float32) float32 {
 // pointBlock is the number of points in one piece of a parallel loop.
 const pointBlock = 4096
 
-// Do reads one field of a run of points at a time, so that the type is looked at once.
+// Do works through the points of a block row by row. Where all fields are float32, as in most
+// files, it reads them in place. Otherwise it first converts them, one field at a time.
 func (s *sweep) Do(w *cpu.Worker, block int) {
+	const run = 256
 	from, to := cpu.Block(len(s.out)/s.columns, pointBlock, block)
 	width, step := int(s.layout.Width), int(s.layout.PointStep)
-	const run = 256
-	values := cpu.Scratch[[run]float32](w, NumFields)
+	converted := cpu.Scratch[[run]float32](w, NumFields)
 	for from < to {
-		count := min(to-from, width-from%width, run)
+		count, records := min(to-from, width-from%width, run), s.data[s.layout.at(from):]
+		var columns [NumFields]column
 		for k, f := range s.layout.Fields {
-			f.readAll(values[k][:count], s.data[s.layout.at(from):], step)
+			columns[k] = f.column(records, step, converted[k][:count])
 		}
-		s.storeAll(s.out[from*s.columns:][:count*s.columns], (*[NumFields][run]float32)(values))
+		s.storeAll(s.out[from*s.columns:][:count*s.columns], &columns)
 		from += count
 	}
 }
 
-func (f Field) readAll(values []float32, data []byte, step int) {
-	switch tensor.Type(f.Type) {
-	case tensor.Undefined:
-		clear(values)
-	case tensor.Float32:
-		for i := range values {
-			at := int(f.Offset) + i*step
-			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[at : at+4]))
-		}
-	default:
-		for i := range values {
-			values[i] = f.read(data, i*step)
-		}
-	}
+// column is float32 values a fixed number of bytes apart, at any alignment. It is read without
+// bounds checks, which take as long as the work: [Layout.Check] has made them.
+type column struct {
+	first unsafe.Pointer
+	step  int
 }
 
-func (s *sweep) storeAll(out []float32, values *[NumFields][256]float32) {
-	m, columns := s.motion, s.columns
-	a, b, c := &m.Transform[0], &m.Transform[1], &m.Transform[2]
-	for i := range min(len(out)/columns, len(values[0])) {
-		x, y, z, row := values[X][i], values[Y][i], values[Z][i], (*[4]float32)(out[i*columns:])
+func (c column) at(i int) float32 {
+	return math.Float32frombits(binary.LittleEndian.Uint32((*[4]byte)(unsafe.Add(c.first, i*c.step))[:]))
+}
+
+func (f Field) column(records []byte, step int, converted []float32) column {
+	switch tensor.Type(f.Type) {
+	case tensor.Float32:
+		return column{unsafe.Pointer(&records[f.Offset]), step}
+	case tensor.Undefined:
+		converted[0] = 0
+		return column{unsafe.Pointer(&converted[0]), 0}
+	}
+	for i := range converted {
+		converted[i] = f.read(records, i*step)
+	}
+	return column{unsafe.Pointer(&converted[0]), 4}
+}
+
+func (s *sweep) storeAll(out []float32, in *[NumFields]column) {
+	m, columns := *s.motion, s.columns
+	a, b, c := m.Transform[0], m.Transform[1], m.Transform[2]
+	for i := range len(out) / columns {
+		x, y, z, row := in[X].at(i), in[Y].at(i), in[Z].at(i), out[i*columns:i*columns+columns]
+		row[Intensity] = finite(in[Intensity].at(i) * m.Gain)
 		row[X] = a[0]*x + a[1]*y + a[2]*z + a[3]
 		row[Y] = b[0]*x + b[1]*y + b[2]*z + b[3]
 		row[Z] = c[0]*x + c[1]*y + c[2]*z + c[3]
-		row[Intensity] = finite(values[Intensity][i] * m.Gain)
-		out[i*columns+columns-1] = finite(values[Lag][i] + m.Age)
+		row[len(row)-1] = finite(in[Lag].at(i) + m.Age)
 	}
 }

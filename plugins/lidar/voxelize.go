@@ -2,7 +2,6 @@ package lidar
 
 import (
 	"math"
-	"slices"
 
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
@@ -37,7 +36,7 @@ func (v Voxelize) Infer(c *ops.Check) error {
 	fields, _ := points.Dim(1).Int()
 	c.Require(fields >= 3, "a point must have at least x, y and z")
 	c.Require(v.MaxPoints > 0 && v.MaxPoints <= math.MaxInt16, "a voxel must hold 1 to 32767 points")
-	c.Require(v.MaxVoxels > 0, "the cap on voxels must be positive")
+	c.Require(v.MaxVoxels > 0 && v.MaxVoxels <= math.MaxInt32/max(v.MaxPoints, 1), "the voxels must have room for 1 to 2147483647 points in all")
 	c.Require(min(v.Size[X], v.Size[Y], v.Size[Z]) > 0, "a voxel's size must be positive")
 	c.Require(min(v.Grid[X], v.Grid[Y], v.Grid[Z]) > 0 && float64(v.Grid[X])*float64(v.Grid[Y])*float64(v.Grid[Z]) <= math.MaxInt32,
 		"the grid must have 1 to 2147483647 cells")
@@ -64,6 +63,14 @@ func (v *Voxelize) cellColumns() int {
 	return 3
 }
 
+// rows is the number of rows that a voxel has in the output.
+func (v *Voxelize) rows() int {
+	if v.Mean {
+		return 1
+	}
+	return v.MaxPoints
+}
+
 // Cell returns the cell that holds a position, or false if it is outside the grid or not a number.
 func (v *Voxelize) Cell(x, y, z float32) (i, j, k int32, ok bool) {
 	x, y, z = (x-v.Min[X])/v.Size[X], (y-v.Min[Y])/v.Size[Y], (z-v.Min[Z])/v.Size[Z]
@@ -74,30 +81,41 @@ func (v *Voxelize) Cell(x, y, z float32) (i, j, k int32, ok bool) {
 // Reference defines the result.
 func (v Voxelize) Reference(c *ops.Call) error {
 	out := v.outputs(c)
-	numbers, members, inside, kept := map[[3]int32]int{}, [][]int32{}, 0, 0
-	for point, p := range slices.Collect(slices.Chunk(out.points, out.fields)) {
+	clear(out.voxels)
+	numbers, dropped := map[[3]int32]int{}, 0
+	var cells [][3]int32
+	var counts []int
+	for point := range c.In(0).Dim(0) {
+		p := out.points[point*out.fields:][:out.fields]
 		i, j, k, ok := v.Cell(p[X], p[Y], p[Z])
 		if !ok {
 			continue
 		}
-		inside++
 		voxel, seen := numbers[[3]int32{i, j, k}]
 		if !seen {
-			voxel, members = len(members), append(members, nil)
+			voxel, cells, counts = len(cells), append(cells, [3]int32{i, j, k}), append(counts, 0)
 			numbers[[3]int32{i, j, k}] = voxel
 		}
-		if voxel < v.MaxVoxels && len(members[voxel]) < v.MaxPoints {
-			members[voxel] = append(members[voxel], int32(point))
-			kept++
+		if voxel >= v.MaxVoxels || counts[voxel] == v.MaxPoints {
+			dropped++
+			continue
+		}
+		row := voxel
+		if !v.Mean {
+			row = voxel*v.MaxPoints + counts[voxel]
+		}
+		counts[voxel]++
+		for field := 0; field < len(p) && out.voxels != nil; field++ {
+			out.voxels[row*len(p)+field] += p[field]
 		}
 	}
-	for voxel, points := range members[:min(len(members), v.MaxVoxels)] {
-		out.write(voxel, points)
+	for voxel, cell := range cells[:min(len(cells), v.MaxVoxels)] {
+		out.complete(voxel, cell[X], cell[Y], cell[Z], int32(counts[voxel]))
 	}
-	return out.finish(c, len(members), inside-kept)
+	return out.finish(c, len(cells), dropped)
 }
 
-// outputs writes voxels once it is known which points they keep.
+// outputs is a call's tensors. Those that the node leaves out are nil.
 type outputs struct {
 	Voxelize
 	points, voxels []float32
@@ -112,28 +130,15 @@ func (v Voxelize) outputs(c *ops.Call) outputs {
 	}
 }
 
-func (o *outputs) write(voxel int, members []int32) {
-	fields := o.fields
-	switch {
-	case o.voxels == nil:
-	case o.Mean:
-		for field := range fields {
-			var sum float32
-			for _, point := range members {
-				sum += o.points[int(point)*fields+field]
-			}
-			o.voxels[voxel*fields+field] = sum / float32(len(members))
-		}
-	default:
-		rows := o.voxels[voxel*o.MaxPoints*fields:][:o.MaxPoints*fields]
-		clear(rows)
-		for slot, point := range members {
-			copy(rows[slot*fields:], o.points[int(point)*fields:][:fields])
+// complete writes a voxel's cell and count, and turns its sum into a mean.
+func (o *outputs) complete(voxel int, i, j, k, count int32) {
+	if o.Mean && o.voxels != nil {
+		sums := o.voxels[voxel*o.fields:][:o.fields]
+		for field := range sums {
+			sums[field] /= float32(count)
 		}
 	}
 	if o.cells != nil {
-		p := o.points[int(members[0])*fields:]
-		i, j, k, _ := o.Cell(p[X], p[Y], p[Z])
 		if o.ZYX {
 			i, k = k, i
 		}
@@ -143,7 +148,7 @@ func (o *outputs) write(voxel int, members []int32) {
 		cell[columns-3], cell[columns-2], cell[columns-1] = i, j, k
 	}
 	if o.counts != nil {
-		o.counts[voxel] = int32(len(members))
+		o.counts[voxel] = count
 	}
 }
 

@@ -1,104 +1,176 @@
 package lidar
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/ops"
 )
 
-// CPU finds the cells and writes the voxels in parallel. Between the two, one thread numbers
-// the voxels through a hash table, since that is where the order of the points matters.
+// CPU finds the points' cells in parallel, and then groups each side of the grid on a thread of its
+// own. A spinning lidar gives each side long runs of points and of voxels, so the two threads
+// seldom share a cache line; a split by hash would share them all, and gain nothing.
+//
+// Whether a point opens a voxel, or finds it full, is as good as random. So the loops count and
+// select where they could branch, which lets the processor overlap their cache misses.
 func (v Voxelize) CPU(*cpu.Build) (ops.Kernel, error) { return ops.KernelFunc(v.run), nil }
 
 func (v Voxelize) run(c *ops.Call) error {
-	count := c.In(0).Dim(0)
-	g := grouping{
-		outputs: v.outputs(c), links: ops.Scratch[int32](c, count), chains: ops.Scratch[chain](c, count),
-		table: ops.Scratch[entry](c, 1<<bits.Len(uint(count+count/4))),
+	count, sides := c.In(0).Dim(0), ops.State[[2]side](c)
+	g := grouping{v.outputs(c), ops.Scratch[int32](c, count), sides}
+	for i := range sides {
+		sides[i] = side{members: ops.Scratch[member](c, count+1), voxels: ops.Scratch[member](c, count+1)}
 	}
 	if err := cpu.For(c, cpu.Blocks(count, pointBlock), locating{g}); err != nil {
 		return err
 	}
-	found, dropped := g.link()
-	g.chains = g.chains[:min(found, v.MaxVoxels)]
-	if err := cpu.For(c, cpu.Blocks(len(g.chains), voxelBlock), writing{g}); err != nil {
+	if err := cpu.For(c, len(sides), numbering{g}); err != nil {
 		return err
 	}
-	return g.finish(c, found, dropped)
+	if err := cpu.For(c, len(sides), filling{g}); err != nil {
+		return err
+	}
+	return g.finish(c, len(sides[0].voxels)+len(sides[1].voxels), sides[0].dropped+sides[1].dropped)
 }
-
-const voxelBlock = 1024
 
 type grouping struct {
 	outputs
-	// links first holds each point's key: its cell's number plus one, or zero outside the grid.
-	// Then, for a point that is kept, it holds the one before it in its voxel.
-	links  []int32
-	chains []chain
-	table  []entry
+	// A point's key is its cell's number plus one, negated on side 1. Outside the grid it is 0.
+	keys  []int32
+	sides *[2]side
 }
 
-// chain is a voxel's points, as a list that starts from the last.
-type chain struct{ last, count int32 }
+// side is the half of the grid with the lesser y, or the other.
+type side struct {
+	members []member // its points, with their voxels as the side numbers them
+	voxels  []member // each voxel's first point, and its key without the sign
+	dropped int
+}
 
-type entry struct{ key, voxel int32 }
+type member struct{ point, home int32 }
 
-// locating gives the points their keys, and clears the table meanwhile.
+func one(condition bool) int32 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// locating gives the points their keys.
 type locating struct{ grouping }
 
 func (g *locating) Do(_ *cpu.Worker, block int) {
-	from, to := cpu.Block(len(g.links), pointBlock, block)
-	clear(g.table[from*len(g.table)/len(g.links) : to*len(g.table)/len(g.links)])
-	rows, layers := int32(g.Grid[Y]), int32(g.Grid[Z])
-	for point := from; point < to; point++ {
-		p := (*[3]float32)(g.points[point*g.fields:])
-		g.links[point] = 0
-		if i, j, k, ok := g.Cell(p[X], p[Y], p[Z]); ok {
-			g.links[point] = (i*rows+j)*layers + k + 1
-		}
+	// As unsigned integers, the bits of negative floats and of NaN are above those of any limit.
+	// Adding zero turns -0 into 0.
+	below := func(at float32, limit uint32) int32 { return one(math.Float32bits(at+0) < limit) }
+	limit := func(axis int) uint32 { return math.Float32bits(float32(g.Grid[axis])) }
+	endX, endY, endZ, rows, layers := limit(X), limit(Y), limit(Z), int32(g.Grid[Y]), int32(g.Grid[Z])
+	from, to := cpu.Block(len(g.keys), pointBlock, block)
+	keys, points, fields := g.keys[from:to], g.points[from*g.fields:], g.fields
+	for i := range keys {
+		p := points[i*fields : i*fields+3]
+		x, y, z := (p[X]-g.Min[X])/g.Size[X], (p[Y]-g.Min[Y])/g.Size[Y], (p[Z]-g.Min[Z])/g.Size[Z]
+		key := ((int32(x)*rows+int32(y))*layers + int32(z) + 1) & -(below(x, endX) & below(y, endY) & below(z, endZ))
+		keys[i] = key * ((rows-2*int32(y)-1)>>31 | 1)
 	}
 }
 
-// link chains each voxel's points, and counts the voxels and the points left over.
-func (g *grouping) link() (found, dropped int) {
+// numbering finds one side's voxels through a hash table.
+type numbering struct{ grouping }
+
+func (g *numbering) Do(w *cpu.Worker, index int) {
+	members, voxels, sign := g.sides[index].members, g.sides[index].voxels, int32(1-2*index)
+	var count, found int32
+	for point, key := range g.keys {
+		members[count] = member{int32(point), key * sign}
+		count += one(key*sign > 0)
+	}
+	members = members[:count]
+
 	const golden = 0x9e3779b1
-	table, chains, links := g.table, g.chains, g.links
-	shift, mask := bits.LeadingZeros32(uint32(len(table)-1)), uint32(len(table)-1)
-	for point, key := range links {
-		if key == 0 {
-			continue
+	type entry struct{ key, voxel int32 }
+	table := cpu.Scratch[entry](w, 2<<bits.Len32(uint32(count+count/4)/2))
+	clear(table)
+	mask := uint32(len(table) - 1)
+	shift := uint(bits.LeadingZeros32(mask)) & 31
+	for i, m := range members {
+		slot := uint32(m.home) * golden >> shift
+		e := table[slot]
+		for int64(e.key)*int64(e.key-m.home) != 0 { // neither free nor this key's
+			slot = (slot + 1) & mask
+			e = table[slot]
 		}
-		slot := uint32(key) * golden >> shift
-		for table[slot].key != key {
-			if table[slot].key == 0 {
-				table[slot], chains[found] = entry{key, int32(found)}, chain{}
-				found++
+		opens := one(e.key == 0)
+		voxel := e.voxel | found&-opens
+		table[slot], members[i].home, voxels[found] = entry{m.home, voxel}, voxel, m
+		found += opens
+	}
+	g.sides[index].members, g.sides[index].voxels = members, voxels[:found]
+}
+
+// filling takes one side's points, in order, to their places in the output.
+type filling struct{ grouping }
+
+// tally is a voxel's number in the output, and its points so far.
+type tally struct{ voxel, count int32 }
+
+func (g *filling) Do(w *cpu.Worker, index int) {
+	own, other := &g.sides[index], g.sides[1-index].voxels
+	tallies, size := cpu.Scratch[tally](w, len(own.voxels))[:0], g.rows()*g.fields
+	const batch = 1024
+	earlier, kept := 0, 0 // voxels of the other side, and points of this one
+	for from := 0; from < len(own.members); from += batch {
+		members := own.members[from:min(from+batch, len(own.members))]
+		for _, first := range own.voxels[len(tallies):] {
+			for earlier < len(other) && other[earlier].point < first.point {
+				earlier++
+			}
+			voxel := len(tallies) + earlier
+			if first.point > members[len(members)-1].point || voxel >= g.MaxVoxels {
 				break
 			}
-			slot = (slot + 1) & mask
+			if tallies = append(tallies, tally{voxel: int32(voxel)}); g.voxels != nil {
+				clear(g.voxels[voxel*size:][:size])
+			}
 		}
-		voxel := table[slot].voxel
-		if c := &chains[voxel]; int(c.count) < g.MaxPoints && int(voxel) < g.MaxVoxels {
-			links[point], c.last = c.last, int32(point)
-			c.count++
-		} else {
-			dropped++
+		members = g.admit(members, tallies)
+		if kept += len(members); g.voxels != nil {
+			g.add(members)
 		}
 	}
-	return found, dropped
+	own.dropped = len(own.members) - kept
+	rows, layers := uint32(g.Grid[Y]), uint32(g.Grid[Z])
+	for i, t := range tallies {
+		cell := uint32(own.voxels[i].home - 1)
+		g.complete(int(t.voxel), int32(cell/layers/rows), int32(cell/layers%rows), int32(cell%layers), t.count)
+	}
 }
 
-type writing struct{ grouping }
-
-func (g *writing) Do(w *cpu.Worker, block int) {
-	members := cpu.Scratch[int32](w, g.MaxPoints)
-	from, to := cpu.Block(len(g.chains), voxelBlock, block)
-	for voxel := from; voxel < to; voxel++ {
-		c := g.chains[voxel]
-		for slot, point := c.count-1, c.last; slot >= 0; slot-- {
-			members[slot], point = point, g.links[point]
+// admit keeps the points for which there is room, and gives them their rows of the output.
+func (g *filling) admit(members []member, tallies []tally) []member {
+	most, rows, step := int32(g.MaxPoints), int32(g.rows()), one(!g.Mean)
+	var count int32
+	for _, m := range members {
+		if uint(m.home) < uint(len(tallies)) {
+			t := &tallies[m.home]
+			fits := one(t.count < most)
+			members[count] = member{m.point, t.voxel*rows + t.count*step}
+			t.count, count = t.count+fits, count+fits
 		}
-		g.write(voxel, members[:c.count])
+	}
+	return members[:count]
+}
+
+// add sums points into their rows.
+func (g *filling) add(members []member) {
+	fields, points, voxels := g.fields, g.points, g.voxels
+	for _, m := range members {
+		from, to := int(m.point)*fields, int(m.home)*fields
+		p, sums := points[from:from+fields], voxels[to:to+fields]
+		sums[X], sums[Y], sums[Z] = sums[X]+p[X], sums[Y]+p[Y], sums[Z]+p[Z]
+		for field := Z + 1; field < len(sums); field++ {
+			sums[field] += p[field]
+		}
 	}
 }
