@@ -35,7 +35,7 @@ func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split
 
 // skipZeros makes the tasks run the kernel that skips zeros, if that pays for the input a.
 func (s *split) skipZeros(isa ISA, a Rows, rows, depth int) {
-	if s.skipping = worthSkipping(isa, a, rows, depth, s.columns); s.skipping {
+	if s.skipping = WorthSkipping(isa, a, rows, depth, s.columns); s.skipping {
 		s.width = isa.SkipColumns()
 		s.sections = min(s.sections, s.columns/s.width)
 	}
