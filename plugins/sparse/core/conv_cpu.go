@@ -51,6 +51,7 @@ func (k *convKernel) Run(c *ops.Call) error {
 		matrix.Scale = k.epilogue.Scale
 		job.weights = matrix.PackInto(k.isa, ops.Scratch[float32](c, matrix.PackedSize(k.isa)))
 	}
+	job.skipsZeros = k.packed && cpu.WorthSkipping(k.isa, job.x, c.In(convFeatures).Dim(0), job.x.Stride, job.y.Stride)
 	job.edges = job.cut(ops.Scratch[int](c, m.chunks+1), cpu.Threads(c))
 	return cpu.For(c, len(job.edges)-1, job)
 }
@@ -75,14 +76,15 @@ type convBlocks struct {
 	bias           []float32
 	x, y, residual cpu.Rows
 	rows           int
+	skipsZeros     bool
 	edges          []int // the chunks at which blocks start, and the end
 }
 
 // cut divides the chunks into blocks.
 func (j *convBlocks) cut(edges []int, threads int) []int {
 	const (
-		pairsPerProduct = 256       // enough to pay for loading a tap's weights and for a ragged last tile
-		cachedSums      = 64 * 1024 // floats; a block may exceed this if that spares rereading larger weights
+		pairsPerProduct = 512        // enough to pay for loading a tap's weights and for a ragged last tile
+		cachedSums      = 128 * 1024 // floats; a block may exceed this if that spares rereading larger weights
 	)
 	channels := max(j.y.Stride, 1)
 	rows := min(pairsPerProduct*j.m.taps*j.rows/max(len(j.m.in), 1), max(cachedSums/channels, j.m.taps*j.x.Stride))
@@ -107,9 +109,11 @@ func (j *convBlocks) Do(_ *cpu.Worker, block int) {
 	if j.Submanifold {
 		start.K, start.A, start.B, start.Next = depth, rowsFrom(j.x, first), tapWeights(j.Centre), j.weights.Data
 	}
-	start.Run(j.isa)
+	j.multiply(&start)
 
-	product := cpu.Gemm{N: j.y.Stride, K: depth, A: j.x, C: j.y, Accumulate: true}
+	// A deep product adds the earlier taps' sum last, as a residual, which gives it time to arrive in cache.
+	late := depth >= 64 && !j.skipsZeros
+	product := cpu.Gemm{N: j.y.Stride, K: depth, A: j.x, C: j.y, Accumulate: !late}
 	for tap := range j.m.taps {
 		if j.Submanifold && tap == j.Centre {
 			continue
@@ -117,12 +121,23 @@ func (j *convBlocks) Do(_ *cpu.Worker, block int) {
 		next := tap + 1 + oneIf(j.Submanifold && tap+1 == j.Centre)
 		product.A.Index, product.C.Index = j.m.block(tap, fromChunk, toChunk)
 		product.M, product.B, product.Next = len(product.C.Index), tapWeights(tap), tapWeights(next).Data
-		product.Run(j.isa)
+		if late {
+			product.Residual = product.C
+		}
+		j.multiply(&product)
 	}
 
 	if e := &j.epilogue; e.Clamp {
 		clamp := cpu.Gemm{M: rows, N: j.y.Stride, B: j.weights, C: start.C, Accumulate: true, Clamp: true, Lo: e.Min, Hi: e.Max}
 		clamp.Run(j.isa)
+	}
+}
+
+func (j *convBlocks) multiply(g *cpu.Gemm) {
+	if j.skipsZeros && g.K > 0 {
+		g.RunSkippingZeros(j.isa)
+	} else {
+		g.Run(j.isa)
 	}
 }
 
