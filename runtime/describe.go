@@ -34,7 +34,7 @@ func (p Port) String() string {
 func (e *Engine) Inputs() []Port { return slices.Clone(e.inputs) }
 
 // Outputs lists the model's outputs in the file's order, with their inferred shapes.
-func (e *Engine) Outputs() []Port { return slices.Clone(e.main.outputs) }
+func (e *Engine) Outputs() []Port { return slices.Clone(e.outputs) }
 
 // Step describes one step of the plan.
 type Step struct {
@@ -53,11 +53,11 @@ type Step struct {
 }
 
 // Steps lists the plan in the order in which it runs.
-func (e *Engine) Steps() []Step { return slices.Clone(e.main.steps) }
+func (e *Engine) Steps() []Step { return slices.Clone(e.steps) }
 
 // PlannedBytes is the working memory of a Context, apart from tensors of varying size
 // and the kernels' scratch.
-func (e *Engine) PlannedBytes() int { return e.main.ArenaSize + e.main.RemoteArenaSize }
+func (e *Engine) PlannedBytes() int { return e.plannedBytes }
 
 func describeSteps(p *plan.Plan, device string) []Step {
 	ports := func(tensors []*plan.Tensor) []Port {

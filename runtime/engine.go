@@ -63,7 +63,11 @@ type Config struct {
 // Engine is a compiled model. It is safe for concurrent use.
 type Engine struct {
 	compiler
-	inputs  []Port
+	// The description outlives Close, which drops main and with it the weights.
+	inputs, outputs []Port
+	steps           []Step
+	plannedBytes    int
+
 	main    *program
 	closed  atomic.Bool
 	running sync.RWMutex // each run holds it for reading, so Close can wait them out
@@ -112,8 +116,11 @@ func (e *Engine) load(g *graph.Graph) (err error) {
 	if e.source != nil {
 		g = g.Clone()
 	}
-	e.main, err = e.compile(g)
-	return err
+	if e.main, err = e.compile(g); err != nil {
+		return err
+	}
+	e.outputs, e.steps, e.plannedBytes = e.main.outputs, e.main.steps, e.main.ArenaSize+e.main.RemoteArenaSize
+	return nil
 }
 
 // variant returns the program that takes every one of the given inputs.
@@ -198,6 +205,6 @@ func (e *Engine) Close() error {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.contexts, e.idle, e.Owned, e.source, e.variants = nil, nil, nil, nil, nil
+	e.contexts, e.idle, e.Owned, e.main, e.source, e.variants = nil, nil, nil, nil, nil, nil
 	return errors.Join(errs...)
 }
