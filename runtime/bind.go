@@ -120,6 +120,7 @@ func (s *session) checkOutputs(out Outputs) error {
 // bindOutputs has outputs of static shape written straight to the caller's tensors. One
 // that is also an input must not be, since its old contents may still be needed.
 func (s *session) bindOutputs(out Outputs) error {
+	s.destination = out
 	for i, planned := range s.Outputs {
 		if planned.Buffer.Home != plan.InOutput {
 			continue
@@ -142,6 +143,25 @@ func (s *session) bindOutputs(out Outputs) error {
 		s.attach(planned.Buffer, s.spares[i].storage.Slice(0, planned.Buffer.Size))
 	}
 	return nil
+}
+
+// callersRoom returns the caller's memory for an output of varying size, if it can be written there at once.
+func (s *session) callersRoom(planned *plan.Tensor, size int) (tensor.Storage, bool) {
+	i := slices.Index(s.Outputs, planned)
+	if i < 0 || !slices.IsSorted(planned.Order) || s.destination[s.outputs[i].Name] == nil {
+		return tensor.Storage{}, false
+	}
+	t := s.destination[s.outputs[i].Name]
+	shares := func(other *tensor.Tensor) bool { return other != nil && other.Storage().Overlaps(t.Storage()) }
+	for _, other := range s.destination {
+		if other != t && shares(other) {
+			return tensor.Storage{}, false
+		}
+	}
+	if t.Window().Offset() != 0 || t.Storage().Size() < size || slices.ContainsFunc(s.arguments, shares) {
+		return tensor.Storage{}, false
+	}
+	return t.Storage().Slice(0, size), true
 }
 
 func (s *session) reads(t *tensor.Tensor) bool {
@@ -195,8 +215,9 @@ func (s *session) forget() {
 		s.attach(planned.Buffer, tensor.Storage{})
 	}
 	for _, planned := range s.Outputs {
-		if planned.Buffer.Home == plan.InOutput {
+		if planned.Buffer.Home == plan.InOutput || planned.Buffer.Home == plan.InSlot {
 			s.attach(planned.Buffer, tensor.Storage{})
 		}
 	}
+	s.destination = nil
 }

@@ -3,6 +3,7 @@ package runtime_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 
@@ -229,4 +230,23 @@ func BenchmarkOneNode(b *testing.B) {
 		check(b, c.Run(context.Background(), in, out))
 	}
 	check(b, engine.Close())
+}
+
+func TestAVaryingOutputGoesStraightToTheCaller(t *testing.T) {
+	var n net
+	x := n.input("x", rows)
+	n.output("y", n.op(std.Concat{}, n.binary(std.Add, x, x), x))
+	c, err := n.engine(t).NewContext()
+	check(t, err)
+	var written uint64
+	c.Observe(func(e runtime.Event) { written = e.Outputs[0].Extent().Address() })
+	out := runtime.Outputs{"y": tensor.New(tensor.Float32, 8)}
+	check(t, c.Run(t.Context(), runtime.Inputs{"x": tensor.Vector[float32](1, 2)}, out))
+	if written != out["y"].Extent().Address() {
+		t.Error("the result was computed elsewhere and copied")
+	}
+	check(t, c.Run(t.Context(), runtime.Inputs{"x": out["y"]}, out)) // now it must not be, or it would overwrite the input
+	if got, want := tensor.Data[float32](out["y"]), []float32{4, 8, 2, 4, 2, 4, 1, 2}; !slices.Equal(got, want) {
+		t.Errorf("the result is %v, want %v", got, want)
+	}
 }

@@ -25,6 +25,7 @@ type session struct {
 	arguments, results tensor.List
 	symbols            []boundSymbol
 	current            *plan.Step
+	destination        Outputs // the caller's tensors during a run
 	nested             map[*graph.Graph]*session
 	offloaded          *remoteSession // runs a plan for a remote device
 }
@@ -133,6 +134,10 @@ func (s *session) Place(output int, typ tensor.Type, shape tensor.Shape) error {
 		t.Bind(typ, tensor.RowMajor(shape...), tensor.Storage{})
 	default:
 		slot, size := &s.slots[planned.Buffer.Slot], shape.Size()*typ.Size()
+		if room, ok := s.callersRoom(planned, size); ok {
+			t.Bind(typ, tensor.RowMajor(shape...), room)
+			break
+		}
 		if err := s.space.reserve(slot, size); err != nil {
 			return fmt.Errorf("output %d, %v%v: %w", output, typ, shape, err)
 		}
