@@ -76,16 +76,20 @@ func TestPooling(t *testing.T) {
 		after  func(m *model, attention value) value
 		pooled bool
 	}{
-		"weighted sum":      {func(m *model, a value) value { return m.add(sum, m.add(mul, m.reshape(a, 2, 2, 4), m.input(shares))) }, true},
-		"weights first":     {func(m *model, a value) value { return m.add(sum, m.add(mul, m.input(shares), m.reshape(a, 2, 2, 4))) }, true},
-		"weights by query":  {func(m *model, a value) value { return m.add(sum, m.add(mul, a, m.input(optest.Random(1, 2, 1, 1)))) }, true},
-		"mean":              {func(m *model, a value) value { return m.add(std.Reduce{Fn: std.ReduceMean, Axes: []int{-2}}, m.reshape(a, 2, 8)) }, true},
-		"weights by head":   {func(m *model, a value) value { return m.add(sum, m.add(mul, a, m.input(optest.Random(1, 2, 1)))) }, false},
-		"regrouped weights": {func(m *model, a value) value { return m.add(sum, m.add(mul, m.reshape(a, 2, 4, 2), m.input(optest.Random(1, 4, 1)))) }, false},
-		"regrouped batch":   {func(m *model, a value) value { return m.add(sum, m.reshape(a, 4, 4)) }, false},
-		"over queries":      {func(m *model, a value) value { return m.add(std.Reduce{Fn: std.ReduceSum, Axes: []int{1}}, a) }, false},
-		"maximum":           {func(m *model, a value) value { return m.add(std.Reduce{Fn: std.ReduceMax, Axes: []int{0}}, a) }, false},
-		"read twice":        {func(m *model, a value) value { return m.add(mul, m.add(sum, a), a) }, false},
+		"weighted sum":     {func(m *model, a value) value { return m.add(sum, m.add(mul, m.reshape(a, 2, 2, 4), m.input(shares))) }, true},
+		"weights first":    {func(m *model, a value) value { return m.add(sum, m.add(mul, m.input(shares), m.reshape(a, 2, 2, 4))) }, true},
+		"weights by query": {func(m *model, a value) value { return m.add(sum, m.add(mul, a, m.input(optest.Random(1, 2, 1, 1)))) }, true},
+		"mean": {func(m *model, a value) value {
+			return m.add(std.Reduce{Fn: std.ReduceMean, Axes: []int{-2}}, m.reshape(a, 2, 8))
+		}, true},
+		"weights by head": {func(m *model, a value) value { return m.add(sum, m.add(mul, a, m.input(optest.Random(1, 2, 1)))) }, false},
+		"regrouped weights": {func(m *model, a value) value {
+			return m.add(sum, m.add(mul, m.reshape(a, 2, 4, 2), m.input(optest.Random(1, 4, 1))))
+		}, false},
+		"regrouped batch": {func(m *model, a value) value { return m.add(sum, m.reshape(a, 4, 4)) }, false},
+		"over queries":    {func(m *model, a value) value { return m.add(std.Reduce{Fn: std.ReduceSum, Axes: []int{1}}, a) }, false},
+		"maximum":         {func(m *model, a value) value { return m.add(std.Reduce{Fn: std.ReduceMax, Axes: []int{0}}, a) }, false},
+		"read twice":      {func(m *model, a value) value { return m.add(mul, m.add(sum, a), a) }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, in := newModel(twoLevels())
