@@ -75,14 +75,14 @@ type planeJob struct {
 	image, out []float32
 }
 
-func (j *planeJob) Do(_ *cpu.Worker, channel int) {
+// Do first copies the plane, which streams from memory where slanted reads would wait on it.
+// A zero ahead of the copy stands for pixel -1.
+func (j *planeJob) Do(w *cpu.Worker, channel int) {
 	area := len(j.sources)
-	plane, out := j.image[channel*area:][:area], j.out[channel*area:][:area]
+	plane, out := cpu.Scratch[float32](w, 1+area), j.out[channel*area:][:area]
+	plane[0] = 0
+	copy(plane[1:], j.image[channel*area:])
 	for i, pixel := range j.sources {
-		var value float32
-		if uint(pixel) < uint(len(plane)) {
-			value = plane[pixel]
-		}
-		out[i] = value
+		out[i] = plane[1+int(pixel)]
 	}
 }
