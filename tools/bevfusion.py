@@ -269,9 +269,26 @@ def save_example_data(folder: Path, scene: Scene, config: net.Config) -> None:
         save_tensor(folder / f"{name}.tensor", value)
 
 
+def point_cloud_range(config: net.Config) -> list[float]:
+    return [*config.low, *(round(low + n * step, 6) for low, n, step in zip(config.low, config.grid, config.voxel))]
+
+
+def save_nvidia_parameters(path: Path, config: net.Config) -> None:
+    """What a detector cannot read from NVIDIA's files. The full size has these values by default."""
+    values = {
+        "point_cloud_range": point_cloud_range(config),
+        "voxel_size": config.voxel,
+        "d_bound": [1.0, round(1 + config.depth_bins * config.depth_step, 6), config.depth_step],
+        "raw_image_height": config.source_image[0],
+        "raw_image_width": config.source_image[1],
+    }
+    path.write_text("".join(f"{key}: {json.dumps(value)}\n" for key, value in values.items()))
+
+
 def export_nvidia(model: BevFusion, seed: int, scene: Scene, second_cloud: Tensor, out: Path) -> None:
     config, stages = model.config, model(scene)
     save_example_data(out / "example-data", scene, config)
+    save_nvidia_parameters(out / "bevrt.yaml", config)
 
     def sparse_inputs(points: Tensor) -> tuple[Tensor, Tensor]:
         voxels = net.voxelize_cloud(points, config)
@@ -452,7 +469,7 @@ def camera_inputs(model: BevFusion, scene: Scene) -> Named:
 
 def save_parameters(path: Path, config: net.Config) -> None:
     """The ROS parameter file that Autoware ships beside a model."""
-    high = [round(low + n * step, 6) for low, n, step in zip(config.low, config.grid, config.voxel)]
+    high = point_cloud_range(config)[3:]
     values: dict[str, Any] = {
         "class_names": [name.upper() for name in config.classes],
         "voxels_num": [1, 20_000, config.max_voxels],

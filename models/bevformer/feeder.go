@@ -17,8 +17,8 @@ type feeder struct {
 	rig    *assemble.Rig
 	before assemble.Moment // zero if there is no past
 	// The model reads one map and writes the other, and they swap after a run that succeeds. A
-	// first frame reads the last map too, but gives it no weight; that map is always finite.
-	previous, next *tensor.Tensor
+	// first frame reads blank, since the model multiplies that input by zero and it must be finite.
+	previous, next, blank *tensor.Tensor
 
 	usePrevious, bus, projections *tensor.Tensor
 }
@@ -26,12 +26,13 @@ type feeder struct {
 func newFeeder(m *model, c *bevrt.Context) (*feeder, error) {
 	previous, previousErr := c.Resident("one map", tensor.New(tensor.Float32, m.bev...))
 	next, nextErr := c.Resident("the other map", tensor.New(tensor.Float32, m.bev...))
+	blank, blankErr := c.Resident("a blank map", tensor.New(tensor.Float32, m.bev...))
 	return &feeder{
 		model: m, rig: assemble.NewRig(&m.Params, m.image[1]),
-		previous: previous, next: next,
+		previous: previous, next: next, blank: blank,
 		usePrevious: tensor.New(tensor.Float32, 1), bus: tensor.New(tensor.Float32, len(bus{})),
 		projections: tensor.New(tensor.Float32, 1, m.image[1], 4, 4),
-	}, cmp.Or(previousErr, nextErr)
+	}, cmp.Or(previousErr, nextErr, blankErr)
 }
 
 func (f *feeder) Feed(frame *models.Frame, in bevrt.Inputs, out bevrt.Outputs, result *models.Result) (bool, error) {
@@ -56,7 +57,9 @@ func (f *feeder) Feed(frame *models.Frame, in bevrt.Inputs, out bevrt.Outputs, r
 	}
 	tensor.Data[float32](f.usePrevious)[0] = float32(result.PastFrames)
 	in[usePreviousInput], in[busInput], in[projectionsInput] = f.usePrevious, f.bus, f.projections
-	in[previousInput], out[mapOutput] = f.previous, f.next
+	if in[previousInput], out[mapOutput] = f.previous, f.next; before == nil {
+		in[previousInput] = f.blank
+	}
 	return true, nil
 }
 
