@@ -98,7 +98,7 @@ func (c *benchCommand) Run(env *environment) error {
 	if c.JSON {
 		return writeJSON(env.stdout, report)
 	}
-	return report.table(int(c.Top)).print(env.stdout) //nolint:gosec // a wrapped count lists all
+	return report.table(int(c.Top)).print(env.stdout)
 }
 
 func (c *benchCommand) inputs(env *environment, ports []bevrt.Port) (bevrt.Inputs, error) {
@@ -197,7 +197,7 @@ func (t *timer) times(n int) ([]float64, error) {
 		times[i] = milliseconds(time.Since(start))
 	}
 	runtime.ReadMemStats(&after)
-	t.allocations = (after.Mallocs - before.Mallocs) / uint64(max(n, 1)) //nolint:gosec // it is positive
+	t.allocations = (after.Mallocs - before.Mallocs) / uint64(max(n, 1))
 	return times, nil
 }
 

@@ -87,7 +87,7 @@ const maxGeneratedBytes = 4 << 30
 // added to assumed.
 func generateInputs(ports []bevrt.Port, dims map[string]int) (inputs bevrt.Inputs, assumed []string, err error) {
 	inputs, unused := bevrt.Inputs{}, maps.Clone(dims)
-	random, bytes := rand.New(rand.NewPCG(1, 1)), 0 //nolint:gosec // repeatable on purpose
+	random, bytes := rand.New(rand.NewPCG(1, 1)), 0
 	for _, port := range ports {
 		if port.Optional {
 			continue

@@ -52,7 +52,7 @@ func lockstep(ctx context.Context, g *graph.Graph, fast, reference *bevrt.Engine
 	if err != nil {
 		stop(err)
 	}
-	for range expected { //nolint:revive // lets the reference finish
+	for range expected { // lets the reference finish
 	}
 	switch {
 	case errors.Is(context.Cause(ctx), errStopped):

@@ -134,4 +134,3 @@ func pick(t *tensor.Tensor, axis int, indices []int) *tensor.Tensor {
 	}
 	return picked
 }
-

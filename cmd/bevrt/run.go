@@ -40,7 +40,7 @@ func (c *runCommand) Run(env *environment) error {
 		files = append(files, outputFile{c.path(i), data})
 		listing.linef("%s\t%s\t%v", plain(c.path(i)), plain(port.Name), outputs[port.Name])
 	}
-	if err := os.MkdirAll(c.Outputs, 0o777); err != nil { //nolint:gosec // the umask decides
+	if err := os.MkdirAll(c.Outputs, 0o777); err != nil {
 		return err
 	}
 	if err := writeFiles(files...); err != nil {
