@@ -30,6 +30,7 @@ func attentionKernel(b *Build, op fused.Attention) ops.Kernel {
 			queries: c.In(0).Dim(-2), keys: c.In(2).Dim(-2), sumRows: 1 + c.In(2).Dim(-1), width: isa.PanelWidth(3 * isa.Lanes()),
 		}
 		a.heads = a.out.Shape()[:a.out.Rank()-2].Size()
+		a.width = min(a.width, Blocks(a.queries, isa.Lanes())*isa.Lanes())
 		a.panels = Blocks(a.queries, a.width)
 		a.groups = Blocks(a.panels, panelsPerTask)
 		a.splits = max(1, min(Blocks(attentionJobs, a.heads*a.groups), a.keys/leastKeySpan))

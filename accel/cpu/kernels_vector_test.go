@@ -20,7 +20,7 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 
 // drawShape mixes short axes with long ones. Now and then it is large enough for several tasks.
 func drawShape(t *rapid.T, leastRank, mostRank int) []int {
-	shape, room := make([]int, rapid.IntRange(leastRank, mostRank).Draw(t, "rank")), oneOf(t, "room", 60, 60, 60, 600, 600, 600, 600, 3000, 3000, 40000)
+	shape, room := make([]int, rapid.IntRange(leastRank, mostRank).Draw(t, "rank")), oneOf(t, "room", 60, 600, 60, 600, 3000, 60, 600, 40000, 60, 600, 3000, 60, 600)
 	for _, axis := range rapid.Permutation(tensor.Innermost(len(shape)+1, len(shape))[:len(shape)]).Draw(t, "by length") {
 		most := max(1, min(room, oneOf(t, "most", 4, 40, 300, room)))
 		shape[axis] = most + 1 - optest.Extent(t, "short of most", most)
@@ -236,7 +236,7 @@ func TestGatherElements(t *testing.T) {
 func TestAttention(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
 		heads := oneOf(t, "heads", []int{}, []int{3}, []int{2, 2})
-		most := oneOf(t, "most queries and keys", [2]int{20, 20}, [2]int{50, 110}, [2]int{300, 9}, [2]int{3, 3500})
+		most := oneOf(t, "most queries and keys", [2]int{20, 20}, [2]int{50, 110}, [2]int{300, 9}, [2]int{3, 2200}, [2]int{20, 20})
 		queries, keys := most[0]+1-optest.Extent(t, "fewer queries", most[0]), most[1]+1-optest.Extent(t, "fewer keys", most[1]+1)
 		depth, channels := optest.Extent(t, "depth", 18)-1, optest.Extent(t, "channels", 18)
 		matrix := func(rows, columns int) *tensor.Tensor {

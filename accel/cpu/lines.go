@@ -22,7 +22,8 @@ func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
 	x := b.In(0)
 	axis := std.Axis(op.Axis, x.Rank())
 	line := x.Shape[axis:]
-	if b.Out(0) == nil || b.Out(1) != nil || b.Out(2) != nil || !line.Static() {
+	const longest = 1 << 22 // the gain and bias are spelled out to this length at load
+	if n, static := line.Size().Int(); b.Out(0) == nil || b.Out(1) != nil || b.Out(2) != nil || !static || n > longest {
 		return nil
 	}
 	var affine [2][]float32

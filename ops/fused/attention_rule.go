@@ -9,6 +9,9 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
+// leastQueries is the count below which the scores are smaller than the keys, and not worth avoiding.
+const leastQueries = 4
+
 // fuseAttention finds a product with the softmax of a product. It takes in constant factors on
 // the scores, the queries and the keys.
 func fuseAttention(p ops.Patch) error {
@@ -19,6 +22,9 @@ func fuseAttention(p ops.Patch) error {
 	weights, v := n.Inputs[0], n.Inputs[1]
 	softmax, normalising, ok := ops.Producer[std.Softmax](weights)
 	if !ok || p.Uses(weights) != 1 || softmax.Axis != -1 && softmax.Axis != weights.Rank()-1 {
+		return nil
+	}
+	if queries, static := weights.Dim(-2).Int(); static && queries < leastQueries {
 		return nil
 	}
 	scale := float32(1)

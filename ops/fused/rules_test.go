@@ -11,6 +11,7 @@ import (
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/internal/seeded"
+	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/tensor"
@@ -166,4 +167,32 @@ func TestRulesKeepResults(t *testing.T) {
 			return values{pool[len(pool)-1], pick()}
 		})
 	})
+}
+
+func TestNewRowCountsAllocateNothing(t *testing.T) {
+	m := &model{}
+	x := graph.Input("x", tensor.Float32, (&graph.Symbol{Name: "rows"}).Dim(), graph.Fixed(6))
+	y := m.apply(std.Concat{Axis: 1}, x, m.unary(std.Tanh, m.binary(std.Mul, x, constant(m.random(6)))))
+	y = m.apply(fused.Attention{Scale: 1}, y, m.apply(std.Transpose{}, y), m.apply(std.Softmax{Axis: 0}, y))
+	m.Inputs, m.Outputs = values{x}, []graph.Port{{Name: "y", Value: m.apply(std.Reduce{Fn: std.ReduceMean, Axes: []int{0}}, y)}}
+	engine, err := bevrt.New(&m.Graph, bevrt.WithThreads(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer engine.Close()
+	runner, err := engine.NewContext()
+	if err != nil {
+		t.Fatal(err)
+	}
+	frames, out := []bevrt.Inputs{{"x": m.random(300, 6)}, {"x": m.random(1, 6)}, {"x": m.random(77, 6)}}, bevrt.Outputs{}
+	runAll := func() {
+		for _, in := range frames {
+			if err := runner.Run(context.Background(), in, out); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if runAll(); testing.AllocsPerRun(1, runAll) > 0 {
+		t.Error("a warm run allocates")
+	}
 }
