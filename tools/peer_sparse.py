@@ -37,7 +37,9 @@ LAYERS = {
 
 def spconv_layer(weight: Tensor, window: Window, key: str) -> nn.Module:
     kind = spconv.SubMConv3d if window.submanifold else spconv.SparseConv3d
-    layer = kind(weight.shape[-1], len(weight), window.kernel, window.stride, window.padding, bias=False, indice_key=key)
+    layer = kind(
+        weight.shape[-1], len(weight), window.kernel, window.stride, window.padding, bias=False, indice_key=key
+    )
     layer.weight.data = weight
     return layer.eval()
 

@@ -225,7 +225,9 @@ def write_indice_conv(folder: Path, layer: nn.Module) -> None:
     subm = int(layer.subm)
     nodes = [
         helper.make_node("IndiceConv", list(inputs), ["y"], domain="autoware", is_subm=subm),
-        helper.make_node("GetIndicePairs", ["indices"], ["", "", "counts", "rows"], domain="autoware", subm=subm, **lists),
+        helper.make_node(
+            "GetIndicePairs", ["indices"], ["", "", "counts", "rows"], domain="autoware", subm=subm, **lists
+        ),
     ]
     inputs["indices"], outputs = indices, {"y": y.features, "counts": book.indice_pair_num, "rows": rows}
     write_data(folder, inputs, outputs)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/loaders/tensorfile"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/dialect"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/core"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -123,19 +123,6 @@ func TestMergeAddAndConcat(t *testing.T) {
 	wantRows(t, a.Add(a.ReLU()), backwards, floats(1, -1, 4), 0)
 	wantRows(t, a.Add(b), ints(3, 0, 0, 1, 0, 1, 1, 0, 2, 2), floats(1, 2, 10, 19), 0)
 	wantRows(t, a.Concat(r.Tensor(distinct, floats(2, 3, 4, 5, 6), grid)), backwards, floats(3, -1, 5, 6, 2, 3, 4), 0)
-}
-
-func TestLayersShareMaps(t *testing.T) {
-	r, grid := sparsetest.Runner(t, 1), sparse.Grid{Shape: []int{30, 30}}
-	l := layer(t, r, sparse.Conv{Geometry: submanifold, Weights: optest.Random(1, 3, 3, 2, 2)})
-	coords, features := sparsetest.Coords(1, grid, 400), optest.Random(1, 400, 2)
-	// Building a map allocates, so only a layer that shares one can take fewer allocations than the first.
-	count := func(layers ...*sparse.Layer) float64 {
-		return testing.AllocsPerRun(3, func() { must(t, r.Tensor(coords, features, grid).Conv(layers...).Err()) })
-	}
-	if first, second := count(l)-count(), count(l, l)-count(l); second > 0.7*first {
-		t.Errorf("the first layer allocates %v times and the second %v", first, second)
-	}
 }
 
 func TestSameBitsForAnyThreadsAndRowOrder(t *testing.T) {

@@ -7,11 +7,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/core"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -46,34 +47,46 @@ func mappingOf(t sparsetest.T, a core.Applier[*tensor.Tensor], p sparsetest.Prob
 	return m
 }
 
-// checkMaps takes a problem through every operator that makes or converts a kernel map.
-func checkMaps(t interface {
-	optest.T
-	sparsetest.T
-}, p sparsetest.Problem) {
-	c := checker{t}
-	m := mappingOf(t, c, p)
-	c.AddN(core.Reverse{}, 2, m.Pairs, m.Starts, m.From.Coords)
-	c.AddN(core.Gather{}, 1, p.Coords, m.Table(c, core.Table{ByRow: true}))
-	table := m.Table(c, core.Table{})
-	core.TableMapping(c, table, p.Coords)
-	formats := []core.RulebookFormat{core.MMCV, core.Spconv}
-	if p.Mode == core.Submanifold && m.Window.Taps()%2 == 1 {
-		formats = append(formats, core.SpconvSubmanifold)
-	}
-	for _, format := range formats {
-		book := c.AddN(core.Rulebook{Format: format}, 2, table, p.Coords)
-		back := c.AddN(core.FromRulebook{Format: format}, 1, book[0], book[1], p.Coords, tensor.Scalar(int32(table.Dim(1))))
-		sparsetest.Near(t, "the table after a round trip through a rulebook", back[0], table, 0)
-	}
+func TestMaps(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) { mappingOf(t, checker{t}, sparsetest.Draw(t, 100, modes...)) })
 }
 
-func TestMaps(t *testing.T) {
-	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
-		p := sparsetest.Draw(t, 100, modes...)
-		checkMaps(t, p)
-		return optest.Case{Op: core.Permute{Back: rapid.Bool().Draw(t, "back")}, In: tensor.List{p.Coords, mappingOf(t, evaluator{t}, p).From.Order}, Fast: true}
+func TestConversions(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		p, c, e := sparsetest.Draw(t, 100, modes...), checker{t}, evaluator{t}
+		m := mappingOf(t, e, p)
+		switch table := m.Table(e, core.Table{}); rapid.IntRange(0, 3).Draw(t, "conversion") {
+		case 0:
+			c.AddN(core.Reverse{}, 2, m.Pairs, m.Starts, m.From.Coords)
+			core.TableMapping(c, table, p.Coords)
+		case 1:
+			c.AddN(core.Gather{}, 1, p.Coords, m.Table(c, core.Table{ByRow: rapid.Bool().Draw(t, "by row")}))
+		case 2:
+			sparsetest.Near(t, "the sorted rows", m.From.Enter(c, p.Coords), sparsetest.SortRows(p.Coords)[0], 0)
+			sparsetest.Near(t, "the restored rows", m.From.Leave(c, m.From.Coords), p.Coords, 0)
+		case 3:
+			format := rapid.SampledFrom([]core.RulebookFormat{core.MMCV, core.Spconv}).Draw(t, "format")
+			if format == core.Spconv && p.Mode == core.Submanifold && m.Window.Taps()%2 == 1 {
+				format = core.SpconvSubmanifold
+			}
+			book := c.AddN(core.Rulebook{Format: format}, 2, table, p.Coords)
+			back := c.AddN(core.FromRulebook{Format: format}, 1, book[0], book[1], p.Coords, tensor.Scalar(int32(table.Dim(1))))
+			sparsetest.Near(t, "the table after a round trip through a rulebook", back[0], table, 0)
+		}
 	})
+}
+
+func TestEqualGeometriesShareAMap(t *testing.T) {
+	coords, _, _, grid := sparsetest.ExampleA()
+	first := mappingOf(t, evaluator{t}, sparsetest.Problem{Geometry: sparse.Geometry{Mode: core.Submanifold, Kernel: []int{3}}, Grid: grid, Coords: coords})
+	for dilation, want := range map[int]bool{1: true, 2: false} {
+		window, err := core.Geometry{Mode: core.Submanifold, Kernel: []int{3, 3}, Padding: []int{1}, Dilation: []int{dilation}}.Window(2)
+		sparsetest.Must(t, err)
+		second, err := first.To.Map(evaluator{t}, window)
+		if sparsetest.Must(t, err); (second == first) != want {
+			t.Errorf("with dilation %d, shared is %v", dilation, !want)
+		}
+	}
 }
 
 // These are large enough for several parts in every parallel loop and several passes of the sort.
@@ -132,6 +145,18 @@ func TestWideChannelsAndManyBlocks(t *testing.T) {
 		m, x := mappingOf(t, evaluator{t}, p), optest.Uniform(1, -0.1, 0.1, c.rows, c.in)
 		y := m.Convolve(checker{t}, core.TapsInOut, x, optest.Random(2, p.WeightShape(c.in, c.out)...), nil)
 		checker{t}.AddN(core.FilterGradient{}, 1, x, y, m.Pairs, m.Starts)
+	}
+}
+
+func TestConvSkipsZeros(t *testing.T) {
+	grid, x := sparse.Grid{Shape: []int{20, 20}}, optest.Uniform(1, -0.3, 0.1, 200, 128)
+	for i, v := range tensor.Data[float32](x) {
+		tensor.Data[float32](x)[i] = max(v, 0)
+	}
+	for _, mode := range []core.Mode{core.Regular, core.Submanifold} {
+		p := sparsetest.Problem{Geometry: sparse.Geometry{Mode: mode, Kernel: []int{3, 1}}, Grid: grid, Coords: sparsetest.Coords(1, grid, 200)}
+		m := mappingOf(t, evaluator{t}, p)
+		optest.Check(t, ops.Def{}, optest.Case{Op: m.Conv, In: m.Inputs(x, optest.Random(2, 3, 128, 128), optest.Random(3, 128)), Const: []int{1}, Fast: true})
 	}
 }
 

@@ -1,14 +1,17 @@
 package dialect_test
 
 import (
+	"maps"
+	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/dialect"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -77,4 +80,37 @@ func TestNVIDIAErrors(t *testing.T) {
 			wantError(t, err, want)
 		}
 	}
+}
+
+// FuzzNVIDIA changes one attribute and one edge of a file, which must then run or give an error.
+func FuzzNVIDIA(f *testing.F) {
+	f.Add(uint8(1), uint8(3), uint8(0), int64(2), uint8(0))
+	f.Add(uint8(11), uint8(5), uint8(2), int64(-1), uint8(4))
+	f.Add(uint8(0), uint8(1), uint8(1), int64(math.MaxInt32), uint8(0))
+	f.Fuzz(func(t *testing.T, node, attribute, axis uint8, value int64, source uint8) {
+		g, in := loadCase(t, "unet")
+		n := g.Nodes[int(node)%len(g.Nodes)]
+		if names := slices.Sorted(maps.Keys(n.Attrs)); len(names) > 0 {
+			name := names[int(attribute)%len(names)]
+			if list, ok := n.Attrs[name].([]int64); ok {
+				list[int(axis)%len(list)] = value
+			} else {
+				n.Attrs[name] = value
+			}
+		}
+		if source > 0 {
+			n.Inputs[int(axis)%len(n.Inputs)] = g.Nodes[int(source)%len(g.Nodes)].Outputs[0]
+		}
+		for _, n := range g.Nodes { // it would catch most changes of geometry early
+			delete(n.Attrs, "output_spatial_shape")
+		}
+		engine, err := bevrt.New(g, bevrt.WithThreads(1))
+		if err == nil {
+			_, err = engine.Run(t.Context(), in)
+			must(t, engine.Close())
+		}
+		if err != nil && strings.Contains(err.Error(), "panicked") {
+			t.Fatal(err)
+		}
+	})
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse/core"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/plugins/sparse/minkowski"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/core"
+	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
 	"github.com/bevrt/bevrt/plugins/sparse/rulebook"
-	"github.com/bevrt/bevrt/plugins/sparse/sparsetest"
 	"github.com/bevrt/bevrt/tensor"
 )
 
