@@ -63,12 +63,7 @@ func (c *demoCommand) Run(env *environment) error {
 	if frame.Cloud, err = pointcloud.Decode(frame.Source, demoScene, pointcloud.Columns{}); err != nil {
 		return err
 	}
-	result, err := medianRun(env, stream, frame)
-	if err != nil {
-		return err
-	}
-	stream.Profile(true)
-	profiled, err := medianRun(env, stream, frame)
+	result, times, err := timeDemo(env, stream, frame)
 	if err != nil {
 		return err
 	}
@@ -82,12 +77,9 @@ func (c *demoCommand) Run(env *environment) error {
 	if hidden := len(result.Boxes) - len(shown); hidden > 0 {
 		report.linef("\n%d more score below %v: --min-score 0.1 lists them.", hidden, demoScore)
 	}
-	report.linef("\nstage\t     ms")
-	for _, stage := range profiled.Stages {
-		report.linef("%s\t%7.2f", stage.Name, stage.Elapsed.Seconds()*1e3)
-	}
-	report.linef("whole frame\t%7.2f\n", (result.Prepare+result.Run).Seconds()*1e3)
-	report.linef("%d points on %s; the median of %d warm runs. Loading took %d ms.", frame.Cloud.Len(), c.Device, demoRuns, load.Milliseconds())
+	report.linef("")
+	times.list(&report)
+	report.linef("\n%d points on %s; medians of %d warm runs. Loading took %d ms.", frame.Cloud.Len(), c.Device, demoRuns, load.Milliseconds())
 	if c.Picture != "" {
 		report.linef("The picture is in %s.", plain(c.Picture))
 	}
@@ -96,17 +88,23 @@ func (c *demoCommand) Run(env *environment) error {
 
 const demoRuns = 5
 
-// medianRun warms the stream up, and then returns the result that took the median time.
-func medianRun(env *environment, stream *models.Stream, frame *models.Frame) (*models.Result, error) {
+// timeDemo takes the whole frame's time from runs that are not profiled, since that slows a GPU.
+func timeDemo(env *environment, stream *models.Stream, frame *models.Frame) (*models.Result, *stageTimes, error) {
 	const warmUps = 2
-	results := make([]models.Result, warmUps+demoRuns)
-	for i := range results {
-		if err := stream.Detect(env.ctx, frame, &results[i]); err != nil {
-			return nil, err
+	result, times := new(models.Result), new(stageTimes)
+	for _, profile := range []bool{true, false} {
+		stream.Profile(profile)
+		delete(times.times, wholeFrame)
+		for i := range warmUps + demoRuns {
+			if err := stream.Detect(env.ctx, frame, result); err != nil {
+				return nil, nil, err
+			}
+			if i >= warmUps {
+				times.add(result)
+			}
 		}
 	}
-	slices.SortFunc(results[warmUps:], func(a, b models.Result) int { return int(a.Run - b.Run) })
-	return &results[warmUps+demoRuns/2], nil
+	return result, times, nil
 }
 
 func (c *demoCommand) write(frame *models.Frame, result *models.Result, shown []models.Box) error {
@@ -134,6 +132,6 @@ func listBoxes(report *table, boxes []models.Box) {
 	report.linef("class\tscore\t     x      y      z\tlength  width height\t yaw")
 	for _, b := range boxes {
 		report.linef("%s\t%5.2f\t%6.1f %6.1f %6.1f\t%6.1f %6.1f %6.1f\t%3.0f°", b.Label, b.Score, b.Center[0], b.Center[1], b.Center[2],
-			b.Size[0], b.Size[1], b.Size[2], math.Mod(float64(b.Yaw)*180/math.Pi+180, 180))
+			b.Size[0], b.Size[1], b.Size[2], math.Mod(math.Round(float64(b.Yaw)*180/math.Pi)+180, 180))
 	}
 }

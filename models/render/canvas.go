@@ -31,10 +31,10 @@ func newCanvas(width, height int) (*canvas, error) {
 		return nil, err
 	}
 	c := &canvas{RGBA: image.NewRGBA(image.Rect(0, 0, width, height))}
-	if c.small, err = opentype.NewFace(typeface, &opentype.FaceOptions{Size: 14, DPI: 72}); err != nil {
+	if c.small, err = opentype.NewFace(typeface, &opentype.FaceOptions{Size: 15, DPI: 72}); err != nil {
 		return nil, err
 	}
-	c.large, err = opentype.NewFace(typeface, &opentype.FaceOptions{Size: 24, DPI: 72})
+	c.large, err = opentype.NewFace(typeface, &opentype.FaceOptions{Size: 28, DPI: 72})
 	return c, err
 }
 
@@ -121,7 +121,7 @@ func (c *canvas) width(words string) int { return font.MeasureString(c.small, wo
 
 // label writes beside an area, at the first place that is free. It gives up if there is none.
 func (c *canvas) label(paint color.Color, area image.Rectangle, words string) {
-	const margin, height, gap = 4, 18, 2
+	const margin, height, gap = 4, 19, 2
 	size := image.Pt(c.width(words)+2*margin, height)
 	left, right, above, below := area.Min.X-gap-size.X, area.Max.X+gap, area.Min.Y-gap-size.Y, area.Max.Y+gap
 	middle := area.Min.Add(area.Max).Sub(size).Div(2)

@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/color"
 	"math"
+	"math/cmplx"
 	"slices"
 
 	"github.com/bevrt/bevrt/models"
@@ -14,36 +15,50 @@ import (
 // overhead is the bird's-eye view.
 type overhead struct {
 	*canvas
-	centre point
-	turn   complex128 // brings the vehicle's heading to +y
-	reach  float64
+	centre  point
+	heading point      // the way that the vehicle faces on the canvas
+	turn    complex128 // from the ground, mirrored since a canvas's y runs down
+	scale   float64    // pixels in a metre
 }
 
-func newOverhead(c *canvas, forward complex128, reach float64) *overhead {
-	return &overhead{c, at(c.Rect.Min.Add(c.Rect.Max)) / 2, 1i / forward, reach}
+func newOverhead(c *canvas, forward complex128, heading point) *overhead {
+	return &overhead{canvas: c, centre: at(c.Rect.Min.Add(c.Rect.Max)) / 2, heading: heading, turn: heading * forward}
 }
 
-func (o *overhead) pixelsPerMetre() float64 { return side / 2 / o.reach }
+const minReach, usualReach, maxReach = 20, 55, 300 // metres
 
-func (o *overhead) place(x, y float64) point {
-	p := complex(x, y) * o.turn * complex(o.pixelsPerMetre(), 0)
-	return o.centre + complex(real(p), -imag(p))
+// fit chooses the largest scale that shows every box.
+func (o *overhead) fit(boxes []models.Box) {
+	reach := float64(minReach)
+	if len(boxes) == 0 {
+		reach = usualReach
+	}
+	for i := range boxes {
+		for _, corner := range boxes[i].Corners() {
+			if p := complex(corner[0], -corner[1]) * o.turn; !cmplx.IsNaN(p) {
+				reach = max(reach, (math.Abs(real(p))+3)*side/float64(o.Rect.Dx()), math.Abs(imag(p))+3)
+			}
+		}
+	}
+	o.scale = side / 2 / min(reach, maxReach)
 }
+
+func (o *overhead) place(x, y float64) point { return o.centre + complex(x*o.scale, -y*o.scale)*o.turn }
 
 func (o *overhead) draw(frame *models.Frame, boxes []models.Box, options Options) error {
 	o.drawRings()
 	if err := o.drawPoints(frame); err != nil {
 		return err
 	}
-	o.fill(white, []point{o.centre - 10i, o.centre + 6.5 + 8i, o.centre + 4i, o.centre - 6.5 + 8i})
-	o.taken = append(o.taken, o.bounds([]point{o.centre - 8 - 11i, o.centre + 8 + 9i}))
+	o.fill(white, []point{o.centre + 10*o.heading, o.centre + (-8+6.5i)*o.heading, o.centre - 4*o.heading, o.centre + (-8-6.5i)*o.heading})
+	o.taken = append(o.taken, o.bounds([]point{o.centre - 10 - 10i, o.centre + 10 + 10i}))
 	areas := make([]image.Rectangle, len(boxes))
 	for i := range slices.Backward(boxes) {
 		areas[i] = o.drawBox(&boxes[i], options)
 	}
 	o.taken = append(o.taken, areas...)
-	o.text(white, o.large, o.Rect.Min.X+24, 44, options.Title)
-	o.text(grey, o.small, o.Rect.Min.X+24, 68, options.Subtitle)
+	o.text(white, o.large, o.Rect.Min.X+24, 48, options.Title)
+	o.text(grey, o.small, o.Rect.Min.X+24, 74, options.Subtitle)
 	o.drawLegend(boxes)
 	o.drawAxes()
 	for i := range boxes {
@@ -51,22 +66,38 @@ func (o *overhead) draw(frame *models.Frame, boxes []models.Box, options Options
 			o.label(colourOf(&boxes[i]), areas[i], captionOf(&boxes[i]))
 		}
 	}
+	o.labelRings()
 	return nil
 }
 
-func (o *overhead) drawRings() {
-	step := 10 * math.Ceil(o.reach/70)
-	for i := range 8 { // a faint glow about the vehicle
-		o.fill(faded(dusk, 0.16), circle(o.centre, side/2*(1.25-float64(i)/8)))
+// rings lists the radii, in metres, of the rings that cross the canvas.
+func (o *overhead) rings() (radii []float64) {
+	step := 10 * math.Ceil(side/2/o.scale/70)
+	for radius := step; radius*o.scale < cmplx.Abs(at(o.Rect.Size()))/2; radius += step {
+		radii = append(radii, radius)
 	}
-	for radius := step; radius < o.reach*math.Sqrt2; radius += step {
-		pixels := radius * o.pixelsPerMetre()
-		o.ring(faded(grey, 0.26), o.centre, pixels)
-		if words := fmt.Sprintf("%.0f m", radius); pixels < side/2 {
-			o.text(faded(grey, 0.9), o.small, int(real(o.centre)+pixels)-o.width(words)-5, int(imag(o.centre))-6, words)
+	return radii
+}
+
+func (o *overhead) drawRings() {
+	for i := range 8 { // a faint glow about the vehicle
+		o.fill(faded(dusk, 0.16), circle(o.centre, float64(o.Rect.Dx())/2*(1.125-float64(i)/8)))
+	}
+	for _, radius := range o.rings() {
+		o.ring(faded(grey, 0.26), o.centre, radius*o.scale)
+	}
+	o.stroke(faded(grey, 0.13), 1, [2]point{o.centre - wide, o.centre + wide}, [2]point{o.centre - side*1i, o.centre + side*1i})
+}
+
+// labelRings writes the radii along one ray, where nothing else is.
+func (o *overhead) labelRings() {
+	for _, radius := range o.rings() {
+		words, p := fmt.Sprintf("%.0f m", radius), o.centre+cmplx.Rect(radius*o.scale, -0.45)
+		r := image.Rect(0, -12, o.width(words), 0).Add(image.Pt(int(real(p))+5, int(imag(p))))
+		if r.In(o.Rect) && !slices.ContainsFunc(o.taken, r.Overlaps) {
+			o.text(grey, o.small, r.Min.X, r.Max.Y, words)
 		}
 	}
-	o.stroke(faded(grey, 0.13), 1, [2]point{o.centre - side, o.centre + side}, [2]point{o.centre - side*1i, o.centre + side*1i})
 }
 
 // drawPoints shades the points by their height above the lowest tenth of them, which is the road.
@@ -83,7 +114,7 @@ func (o *overhead) drawPoints(frame *models.Frame) error {
 	for i := range int(layout.Count) {
 		p := layout.Point(frame.Cloud.Data, i)
 		d := dot{o.place(float64(p[0]), float64(p[1])), float64(p[2])}
-		if offset := d.at - o.centre; max(math.Abs(real(offset)), math.Abs(imag(offset))) < side/2 && d.z-d.z == 0 {
+		if offset := d.at - o.centre; math.Abs(real(offset)) < float64(o.Rect.Dx())/2 && math.Abs(imag(offset)) < side/2 && d.z-d.z == 0 {
 			dots = append(dots, d)
 		}
 	}
@@ -96,7 +127,7 @@ func (o *overhead) drawPoints(frame *models.Frame) error {
 
 // shade runs from deep blue at 0 to pale cyan at 1.
 func shade(t float64) color.NRGBA {
-	stops := [...]color.NRGBA{rgb(0x3557a6), rgb(0x3f8fe0), rgb(0x4cc9f0), rgb(0xb4f1ff)}
+	stops := [...]color.NRGBA{rgb(0x3a62bd), rgb(0x3f8fe0), rgb(0x4cc9f0), rgb(0xb4f1ff)}
 	t = min(max(t, 0), 0.999) * float64(len(stops)-1)
 	from, to, part := stops[int(t)], stops[int(t)+1], t-math.Floor(t)
 	return color.NRGBA{mix(from.R, to.R, part), mix(from.G, to.G, part), mix(from.B, to.B, part), 255}
@@ -107,7 +138,7 @@ func mix(from, to uint8, part float64) uint8 {
 }
 
 func (o *overhead) drawDot(p point, paint color.NRGBA) {
-	const radius = 1.3
+	const radius = 1.45
 	r := o.bounds([]point{p - 1 - 1i, p + 1 + 1i})
 	for y := r.Min.Y; y < r.Max.Y; y++ {
 		for x := r.Min.X; x < r.Max.X; x++ {
@@ -163,7 +194,7 @@ func (o *overhead) drawLegend(boxes []models.Box) {
 func (o *overhead) drawAxes() {
 	origin := at(o.Rect.Max) - 72 - 72i
 	for i, name := range []string{"x", "y"} {
-		unit := (o.place(float64(1-i), float64(i)) - o.centre) / complex(o.pixelsPerMetre(), 0)
+		unit := (o.place(float64(1-i), float64(i)) - o.centre) / complex(o.scale, 0)
 		o.stroke(grey, 1.5, [2]point{origin, origin + 28*unit})
 		o.fill(grey, []point{origin + 36*unit, origin + (27+4i)*unit, origin + (27-4i)*unit})
 		o.text(grey, o.small, int(real(origin+46*unit))-3, int(imag(origin+46*unit))+4, name)

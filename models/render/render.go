@@ -17,14 +17,14 @@ import (
 // Options adjusts a picture. The zero value is a good one.
 type Options struct {
 	Title, Subtitle string
-	// Reach is the distance from the lidar to the edge, in metres. Zero fits it to the boxes.
+	// Reach is the distance from the lidar to the top edge, in metres. Zero fits it to the boxes.
 	Reach float64
 	// NoHeadings leaves out the marks on the boxes' fronts, for a model that cannot tell front from back.
 	NoHeadings bool
 }
 
-// side is the height of a picture, and the width of its bird's-eye view.
-const side = 1080
+// A picture is side pixels high. Its bird's-eye view is square between cameras, and wide without them.
+const side, wide = 1080, 1760
 
 var (
 	night = rgb(0x0b1120)
@@ -55,8 +55,8 @@ func nameOf(box *models.Box) string { return strings.ReplaceAll(box.Label, "_", 
 
 func captionOf(box *models.Box) string { return fmt.Sprintf("%s %.2f", nameOf(box), box.Score) }
 
-// Picture draws the bird's-eye view, with the vehicle facing up and the cameras on both sides.
-// Where labels would collide, the earlier box keeps its own.
+// Picture draws the bird's-eye view with the vehicle facing up and its cameras on both sides or,
+// if it has none, facing right. Where labels would collide, the earlier box keeps its own.
 func Picture(frame *models.Frame, boxes []models.Box, options Options) (*image.RGBA, error) {
 	forward := forwardOf(frame)
 	cameras := slices.Clone(frame.Cameras)
@@ -68,7 +68,11 @@ func Picture(frame *models.Frame, boxes []models.Box, options Options) (*image.R
 		left = side / max(rows, 3) * 16 / 9
 		right = left * min(len(cameras)-1, 1)
 	}
-	c, err := newCanvas(left+side+right, side)
+	width, heading := side, -1i
+	if rows == 0 {
+		width, heading = wide, 1
+	}
+	c, err := newCanvas(left+width+right, side)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +86,12 @@ func Picture(frame *models.Frame, boxes []models.Box, options Options) (*image.R
 			return nil, fmt.Errorf("camera %d (%s): %w", i, cameras[i].Name, err)
 		}
 	}
-	above := newOverhead(c.part(image.Rect(left, 0, left+side, side)), forward, cmp.Or(options.Reach, reachOf(boxes)))
+	above := newOverhead(c.part(image.Rect(left, 0, left+width, side)), forward, heading)
+	if options.Reach > 0 {
+		above.scale = side / 2 / min(max(options.Reach, 1), maxReach)
+	} else {
+		above.fit(boxes)
+	}
 	return c.RGBA, above.draw(frame, boxes, options)
 }
 
@@ -99,17 +108,4 @@ func forwardOf(frame *models.Frame) complex128 {
 
 func axisOf(c *models.Camera) complex128 {
 	return complex(c.LidarToCamera[2][0], c.LidarToCamera[2][1])
-}
-
-func reachOf(boxes []models.Box) float64 {
-	if len(boxes) == 0 {
-		return 55
-	}
-	reach := 25.0
-	for i := range boxes {
-		for _, corner := range boxes[i].Corners() {
-			reach = max(reach, math.Abs(corner[0])+3, math.Abs(corner[1])+3)
-		}
-	}
-	return min(reach, 300)
 }
