@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/tensor"
@@ -51,6 +52,12 @@ func judge(t *testing.T, got tensor.List, err error, want tensor.List, wantErr s
 var bindings = []binding{{}, {constants: true}, {symbolic: true}, {constants: true, symbolic: true}}
 
 func TestCases(t *testing.T) {
+	t.Run("reference", func(t *testing.T) { runCases(t, bevrt.WithReference()) })
+	t.Run("cpu", func(t *testing.T) { runCases(t) })
+	t.Run("gpu", func(t *testing.T) { runCases(t, bevrt.WithDevice(cudatest.GPU(t))) })
+}
+
+func runCases(t *testing.T, options ...bevrt.Option) {
 	for _, c := range readCases(t) {
 		for _, b := range bindings {
 			if c.wantErr != "" && b.symbolic { // the message then has symbols in it
@@ -58,9 +65,7 @@ func TestCases(t *testing.T) {
 			}
 			t.Run(fmt.Sprintf("%s line %d %+v", c.name, c.line, b), func(t *testing.T) {
 				g, inputs := c.graph(b)
-				got, err := run(g, inputs, bevrt.WithReference())
-				judge(t, got, err, c.want, c.wantErr)
-				got, err = run(g, inputs)
+				got, err := run(g, inputs, options...)
 				judge(t, got, err, c.want, c.wantErr)
 			})
 		}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/loaders/onnx"
 	"github.com/bevrt/bevrt/tensor"
@@ -31,6 +32,26 @@ const fractionalCorner = "the case aligns to the corner of a fractional output l
 // TestConformance runs ONNX's own cases three ways: as written, by the reference kernels
 // alone, and with every input but the first a constant, as in a real model.
 func TestConformance(t *testing.T) {
+	eachConformanceCase(t, func(files fs.FS, name string) error {
+		return errors.Join(
+			label("as written", conform(files, name, false)),
+			label("reference", conform(files, name, false, bevrt.WithReference())),
+			label("with constants", conform(files, name, true)),
+		)
+	})
+}
+
+func TestConformanceOnGPU(t *testing.T) {
+	device := bevrt.WithDevice(cudatest.GPU(t))
+	eachConformanceCase(t, func(files fs.FS, name string) error {
+		return errors.Join(
+			label("as written", conform(files, name, false, device)),
+			label("with constants", conform(files, name, true, device)),
+		)
+	})
+}
+
+func eachConformanceCase(t *testing.T, check func(files fs.FS, name string) error) {
 	archive, err := zip.OpenReader(conformanceArchive)
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("ONNX's test cases are not at %s", conformanceArchive)
@@ -44,11 +65,7 @@ func TestConformance(t *testing.T) {
 	}
 	for _, name := range strings.Fields(string(list)) {
 		t.Run(path.Base(name), func(t *testing.T) {
-			err := errors.Join(
-				label("as written", conform(archive, name, false)),
-				label("reference", conform(archive, name, false, bevrt.WithReference())),
-				label("with constants", conform(archive, name, true)),
-			)
+			err := check(archive, name)
 			switch reason, excepted := exceptions[path.Base(name)]; {
 			case excepted && err == nil:
 				t.Error("it passes, so it is no exception")

@@ -9,7 +9,6 @@ import (
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/graph"
-	"github.com/bevrt/bevrt/tensor"
 )
 
 // sketch builds a graph from ONNX nodes.
@@ -189,29 +188,5 @@ func TestScan(t *testing.T) {
 			got, err := run(s.returning(s.node("Scan", c.attrs, 2, operands...).Outputs...), inputs)
 			judge(t, got, err, tensors(c.want), "")
 		})
-	}
-}
-
-func TestShapeRulesKeepSymbols(t *testing.T) {
-	shape := func(s sketch, x *graph.Value) *graph.Value { return s.op("Shape", x) }
-	for want, build := range map[string]func(s sketch, x *graph.Value) *graph.Value{
-		"float32[4*N,1]": func(s sketch, x *graph.Value) *graph.Value { return s.op("Reshape", x, constant("i64[2]=-1,1")) },
-		"float32[N,2,2]": func(s sketch, x *graph.Value) *graph.Value { return s.op("Reshape", x, constant("i64[3]=0,2,-1")) },
-		"float32[N,4]":   func(s sketch, x *graph.Value) *graph.Value { return s.op("ConstantOfShape", shape(s, x)) },
-		"float32[3*N,8]": func(s sketch, x *graph.Value) *graph.Value { return s.op("Tile", x, constant("i64[2]=3,2")) },
-		"float32[2*N,4]": func(s sketch, x *graph.Value) *graph.Value { return s.concat(x, x) },
-		"float32[N]":     func(s sketch, x *graph.Value) *graph.Value { return s.op("MatMul", x, constant("f32[4]")) },
-		"float32[N,3]": func(s sketch, x *graph.Value) *graph.Value {
-			return s.op("Slice", x, constant("i64[2]=0,1"), constant("i64[2]=9223372036854775807,4"))
-		},
-		"int64[N]": func(s sketch, x *graph.Value) *graph.Value {
-			return s.op("Range", constant("i64[]=0"), s.op("Gather", shape(s, x), constant("i64[]=0")), constant("i64[]=1"))
-		},
-	} {
-		s := newSketch(0)
-		s.Inputs = append(s.Inputs, graph.Input("x", tensor.Float32, (&graph.Symbol{Name: "N"}).Dim(), graph.Fixed(4)))
-		if got := outputPorts(t, s.returning(build(s, s.Inputs[0])))[0]; got != want {
-			t.Errorf("the output is %s, want %s", got, want)
-		}
 	}
 }

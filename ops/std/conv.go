@@ -1,6 +1,8 @@
 package std
 
 import (
+	"slices"
+
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
@@ -34,6 +36,15 @@ func (op Conv) Infer(c *ops.Check) error {
 	c.Arity(2, 3)
 	op.infer(c, 2)
 	return c.Err()
+}
+
+// Expand takes over a Pad of zeros, which is how exporters spell uneven padding.
+func (op Conv) Expand(p ops.Patch) error {
+	in := slices.Clone(p.Node().Inputs)
+	if op.Window, in[0] = op.absorbPad(in[0]); in[0] == nil {
+		return nil
+	}
+	return become(p, op, in...)
 }
 
 // infer declares the output and returns its shape, given the bias's place among the inputs.

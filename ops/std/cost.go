@@ -16,3 +16,6 @@ func (Conv) Flops(inputs, outputs tensor.List) float64 {
 func (ConvTranspose) Flops(inputs, _ tensor.List) float64 {
 	return 2 * float64(inputs[0].Size()) * float64(inputs[1].Shape()[1:].Size())
 }
+
+// Flops counts the products alone, as for [Conv].
+func (DeformConv) Flops(inputs, outputs tensor.List) float64 { return Conv{}.Flops(inputs, outputs) }

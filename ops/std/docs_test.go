@@ -3,6 +3,7 @@ package std_test
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/accel/gpu"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
@@ -41,13 +43,12 @@ func TestDocsListTheRegistry(t *testing.T) {
 // standardTable tries each operator's first case with every type and on each device.
 func standardTable(t *testing.T) string {
 	first, cases := map[string]int{}, readCases(t)
-	for _, def := range slices.Backward(std.Ops()) {
+	for _, def := range std.Ops() {
 		if since, seen := first[def.Name()]; !seen || def.FirstOpset() < since {
 			first[def.Name()] = def.FirstOpset()
 		}
 	}
-	device := must(gpu.New(planningDriver{}, gpu.Options{}))
-	defer func() { _ = device.Close() }()
+	device := new(cudatest.Fake).Open(t, gpu.Options{})
 	table := "\n## Standard operators\n\n| Operator | Opsets | Types | CPU | CUDA |\n|---|---|---|---|---|\n"
 	for _, name := range slices.Sorted(maps.Keys(first)) {
 		types, onCPU, onGPU := "any", "reference", "host"
@@ -101,7 +102,7 @@ func typesOf(c nodeCase) string {
 // speedOf says how a case runs: on the GPU, if the options name one.
 func speedOf(t *testing.T, c nodeCase, onGPU ...bevrt.Option) string {
 	g, _ := c.graph(binding{constants: true})
-	engine, err := bevrt.New(g, append(onGPU, bevrt.WithThreads(1))...)
+	engine, err := bevrt.New(g, append(onGPU, bevrt.WithThreads(1), bevrt.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,23 +132,3 @@ func pluginTable() string {
 	slices.Sort(rows)
 	return "\n## Bundled plugins\n\n| Operator | Domains |\n|---|---|\n" + strings.Join(slices.Compact(rows), "")
 }
-
-// planningDriver is enough of a GPU to plan for. Nothing can run on it.
-type planningDriver struct{ gpu.Driver }
-
-func (planningDriver) Info() gpu.Info {
-	return gpu.Info{Arch: gpu.OldestArch, Processors: 16, SharedMemory: 96 << 10}
-}
-func (planningDriver) Alloc(int) (gpu.Pointer, error)       { return 1 << 20, nil }
-func (planningDriver) Free(gpu.Pointer) error               { return nil }
-func (planningDriver) AllocPinned(size int) ([]byte, error) { return make([]byte, size), nil }
-func (planningDriver) FreePinned([]byte) error              { return nil }
-func (planningDriver) NewLane(gpu.Handle) (gpu.Lane, error) { return planningLane{}, nil }
-func (planningDriver) Close() error                         { return nil }
-
-type planningLane struct{ gpu.Lane }
-
-func (planningLane) Copy(_, _ tensor.Storage) error    { return nil }
-func (planningLane) Fill(gpu.Pointer, byte, int) error { return nil }
-func (planningLane) Sync() error                       { return nil }
-func (planningLane) Close() error                      { return nil }

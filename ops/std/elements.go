@@ -116,8 +116,15 @@ func limits[W tensor.Wide](typ tensor.Type) (least, greatest W) {
 func saturate(values []float64, typ tensor.Type) {
 	least, greatest := limits[float64](typ)
 	for i, v := range values {
-		if values[i] = min(max(math.RoundToEven(v), least), greatest); math.IsNaN(v) {
+		switch {
+		case v < least:
+			values[i] = least
+		case v > greatest:
+			values[i] = greatest
+		case math.IsNaN(v):
 			values[i] = 0
+		default:
+			values[i] = math.RoundToEven(v)
 		}
 	}
 }

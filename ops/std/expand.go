@@ -40,6 +40,17 @@ func rankedOperands(p ops.Patch, least, most int) (builder, []*graph.Value, erro
 
 func known(v *graph.Value) bool { return v != nil && v.Ranked && v.Type != tensor.Undefined }
 
+func constantInts(v *graph.Value) ([]int, bool) {
+	if v == nil || v.Const == nil || !tensor.Integers.Has(v.Type) {
+		return nil, false
+	}
+	return tensor.Cast[int](tensor.Values[int64](v.Const)), true
+}
+
+func isZero(v *graph.Value) bool {
+	return v != nil && v.Const != nil && v.Const.Size() == 1 && element[float64](v.Const, 0) == 0
+}
+
 // checkRank requires an input to have a rank from least to most.
 func checkRank(in []*graph.Value, i, least, most int) error {
 	switch rank := in[i].Rank(); {

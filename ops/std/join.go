@@ -155,9 +155,6 @@ func (d dropout) Expand(p ops.Patch) error {
 	if err != nil {
 		return err
 	}
-	isZero := func(v *graph.Value) bool {
-		return v != nil && v.Const != nil && slices.Equal(tensor.Values[float64](v.Const), []float64{0})
-	}
 	if in[2] != nil && !isZero(in[2]) && !isZero(in[1]) {
 		return errors.New("training is not supported: training_mode must be a constant false")
 	}

@@ -1,6 +1,8 @@
 package std
 
 import (
+	"slices"
+
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
@@ -41,6 +43,7 @@ func (op Pad) Infer(c *ops.Check) error {
 	if c.Has(3) {
 		padded = c.Input(3, tensor.Indices, "[_]").Dim(0)
 	}
+	c.Require(x.Rank() > 0 || padded.Is(0), "a scalar has no axis to pad")
 	c.Same(c.Input(1, tensor.Indices, "[_]").Dim(0), padded.Mul(graph.Fixed(2)), "the number of pads and twice that of the axes")
 	pads, hasPads := listed(c, nil, 1)
 	axes, hasAxes := listed(c, nil, 3)
@@ -60,6 +63,40 @@ func (op Pad) Infer(c *ops.Check) error {
 	}
 	c.Output(0, x.Type, shape...)
 	return c.Err()
+}
+
+// Expand drops a node that pads nothing.
+func (Pad) Expand(p ops.Patch) error {
+	in := p.Node().Inputs
+	if pads, ok := constantInts(in[1]); ok && !slices.ContainsFunc(pads, func(pad int) bool { return pad != 0 }) {
+		return builder{p}.result(in[0])
+	}
+	return nil
+}
+
+// absorbPad returns the window that reads past a Pad of zeros around the spatial axes of x,
+// and that Pad's input. It returns nil if there is none.
+func (w Window) absorbPad(x *graph.Value) (Window, *graph.Value) {
+	pad, n, ok := ops.Producer[Pad](x)
+	if !ok || !pad.Constant() || w.same() || n.Input(2) != nil && !isZero(n.Input(2)) {
+		return w, nil
+	}
+	pads, hasPads := constantInts(n.Input(1))
+	axes, hasAxes := constantInts(n.Input(3))
+	if !hasPads || !hasAxes && n.Input(3) != nil {
+		return w, nil
+	}
+	begin, end := pad.Margins(x.Rank(), pads, axes)
+	if begin[0]|begin[1]|end[0]|end[1] != 0 || slices.Min(pads) < 0 {
+		return w, nil
+	}
+	spatial, sums := x.Rank()-2, slices.Concat(begin[2:x.Rank()], end[2:x.Rank()])
+	for axis := range spatial {
+		own := w.stated(axis, 0, 0)
+		sums[axis], sums[spatial+axis] = sums[axis]+own.PadBegin, sums[spatial+axis]+own.PadEnd
+	}
+	w.AutoPad, w.Pads = "", sums
+	return w, n.Input(0)
 }
 
 // Source returns the input position that an output shows, or -1 for the constant.

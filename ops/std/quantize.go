@@ -48,8 +48,9 @@ func (g Granularity) check(c *ops.Check) (x, scale *graph.Value) {
 	return x, scale
 }
 
-// apply makes output 0 from each element of input 0, its scale and its zero point.
-func (g Granularity) apply(c *ops.Call, f func(x, scale, zero float64) float64) {
+// apply makes output 0 by having f rewrite stretches of input 0. Element i of a stretch
+// has the scale and the zero point at i·step.
+func (g Granularity) apply(c *ops.Call, f func(values, scales, points []float64, step int)) {
 	x, scales, points := c.In(0), floats(c, 1), floats(c, 2)
 	if points == nil {
 		points = zeros[float64](c, len(scales))
@@ -58,7 +59,7 @@ func (g Granularity) apply(c *ops.Call, f func(x, scale, zero float64) float64) 
 	if len(scales) != 1 {
 		_, extent, inner = around(x.Shape(), g.Axis)
 	}
-	var buffer [block]float64
+	buffer := ops.Scratch[float64](c, block)
 	for start, size := 0, x.Size(); start < size; {
 		row := start / inner
 		values, parameter, step := buffer[:min(block, (row+1)*inner-start)], row%extent, 0
@@ -66,12 +67,7 @@ func (g Granularity) apply(c *ops.Call, f func(x, scale, zero float64) float64) 
 			parameter, step = (row/extent*ceilDiv(extent, g.BlockSize)+row%extent/g.BlockSize)*inner+start%inner, 1
 		}
 		tensor.Load(values, x, start)
-		for i, v := range values {
-			values[i] = f(v, scales[parameter+i*step], points[parameter+i*step])
-		}
-		if typ := c.Out(0).Type(); tensor.Integers.Has(typ) {
-			saturate(values, typ)
-		}
+		f(values, scales[parameter:], points[parameter:], step)
 		tensor.Store(c.Out(0), start, values)
 		start += len(values)
 	}
@@ -101,7 +97,12 @@ func (q QuantizeLinear) Infer(c *ops.Check) error {
 
 // Reference divides in float32, since that decides the ties.
 func (q QuantizeLinear) Reference(c *ops.Call) error {
-	q.apply(c, func(x, scale, zero float64) float64 { return math.RoundToEven(float64(float32(x/scale))) + zero })
+	q.apply(c, func(values, scales, points []float64, step int) {
+		for i, x := range values {
+			values[i] = math.RoundToEven(float64(float32(x/scales[i*step]))) + points[i*step]
+		}
+		saturate(values, c.Out(0).Type())
+	})
 	return nil
 }
 
@@ -124,6 +125,10 @@ func (d DequantizeLinear) Infer(c *ops.Check) error {
 
 // Reference scales each element.
 func (d DequantizeLinear) Reference(c *ops.Call) error {
-	d.apply(c, func(x, scale, zero float64) float64 { return (x - zero) * scale })
+	d.apply(c, func(values, scales, points []float64, step int) {
+		for i, x := range values {
+			values[i] = (x - points[i*step]) * scales[i*step]
+		}
+	})
 	return nil
 }

@@ -1,6 +1,7 @@
 package std
 
 import (
+	"errors"
 	"math"
 
 	"github.com/bevrt/bevrt/graph"
@@ -72,13 +73,6 @@ func (r Reduce) Expand(p ops.Patch) error {
 	return nil
 }
 
-func constantInts(v *graph.Value) ([]int, bool) {
-	if v == nil || v.Const == nil || !tensor.Integers.Has(v.Type) {
-		return nil, false
-	}
-	return tensor.Cast[int](tensor.Values[int64](v.Const)), true
-}
-
 // Infer drops the reduced axes, or leaves them with extent 1.
 func (r Reduce) Infer(c *ops.Check) error {
 	c.Arity(1, 2)
@@ -93,10 +87,7 @@ func (r Reduce) Infer(c *ops.Check) error {
 	case !ok:
 		return unknownExtents(c, x.Type, c.In(1).Shape.Size().Map(func(n int) int { return x.Rank() - n }))
 	}
-	for _, axis := range r.Axes {
-		c.Axis(axis, x.Rank())
-	}
-	if c.Err() == nil {
+	if checkAxes(c, r.Axes, x.Rank()); c.Err() == nil {
 		c.Output(0, x.Type, reducedShape(c, x.Shape, r.Reduced(x.Rank()), r.KeepDims)...)
 	}
 	return c.Err()
@@ -117,7 +108,16 @@ func reducedShape(c *ops.Check, x graph.Shape, reduced AxisSet, keep bool) graph
 // Reference folds each output's elements in row-major order.
 func (r Reduce) Reference(c *ops.Call) error {
 	if c.In(1) != nil {
+		// With one axis listed for each, the result is a scalar and no shape rule sees them.
 		r.Axes = c.Ints(1)
+		for _, axis := range r.Axes {
+			if _, err := checkAxis(axis, c.In(0).Rank()); err != nil {
+				return err
+			}
+		}
+		if r.Reduced(c.In(0).Rank()).Len() < len(r.Axes) {
+			return errors.New("an axis is listed twice")
+		}
 	}
 	typ := c.In(0).Type()
 	if r.Fn >= ReduceL2 {
@@ -200,126 +200,6 @@ func total[W tensor.Wide](fn ReduceFn, row []W) W {
 		return peak + W(math.Log(float64(fold(row, 0, func(a, v W) W { return a + W(math.Exp(float64(v-peak))) }))))
 	}
 	return fold(row, 0, func(a, v W) W { return a + v })
-}
-
-// ArgReduce is ArgMax or, with Min, ArgMin. A NaN wins either way, as in NumPy.
-type ArgReduce struct {
-	Min             bool
-	Axis            int  `attr:"axis"`
-	KeepDims        bool `attr:"keepdims"`
-	SelectLastIndex bool `attr:"select_last_index"`
-}
-
-func (a ArgReduce) String() string {
-	if a.Min {
-		return "ArgMin"
-	}
-	return "ArgMax"
-}
-
-// Infer drops the axis, or leaves it with extent 1.
-func (a ArgReduce) Infer(c *ops.Check) error {
-	c.Arity(1, 1)
-	x := c.Input(0, tensor.Numbers, "")
-	axis := c.Axis(a.Axis, x.Rank())
-	shape := reducedShape(c, x.Shape, 1<<axis, a.KeepDims)
-	c.Require(!x.Dim(axis).Is(0) || !shape.Static() || shape.Size().Is(0), "the axis is empty, so it has no extreme")
-	c.Output(0, tensor.Int64, shape...)
-	return c.Err()
-}
-
-// Reference scans each line.
-func (a ArgReduce) Reference(c *ops.Call) error {
-	return byClass(a, c, c.In(0).Type(), argReduce[float64], argReduce[int64], argReduce[uint64])
-}
-
-func argReduce[W tensor.Wide](a ArgReduce, c *ops.Call) error {
-	x, length := innermost(c, c.In(0), 1<<Axis(a.Axis, c.In(0).Rank()))
-	row, out := ops.Scratch[W](c, length), ops.Output[int64](c, 0)
-	for i := range out {
-		tensor.Load(row, &x, i*length)
-		best := 0
-		for j, v := range row {
-			wins := a.Min && v < row[best] || !a.Min && v > row[best] || isNaN(v) && !isNaN(row[best])
-			if wins || a.SelectLastIndex && (v == row[best] || isNaN(v)) {
-				best = j
-			}
-		}
-		out[i] = int64(best)
-	}
-	return nil
-}
-
-// cumulative is CumSum or CumProd.
-type cumulative struct {
-	Product   bool
-	Exclusive bool `attr:"exclusive"`
-	Reverse   bool `attr:"reverse"`
-}
-
-func (op cumulative) String() string {
-	if op.Product {
-		return "CumProd"
-	}
-	return "CumSum"
-}
-
-func (cumulative) Infer(c *ops.Check) error {
-	c.Arity(2, 2)
-	x := c.Input(0, tensor.Numbers, "")
-	single(c, 1, tensor.Indices)
-	if axis, ok := c.Ints(1); ok && c.Err() == nil {
-		c.Axis(axis[0], x.Rank())
-	}
-	c.Like(0, x)
-	return c.Err()
-}
-
-func (op cumulative) Reference(c *ops.Call) error {
-	return byClass(op, c, c.In(0).Type(), accumulate[float64], accumulate[int64], accumulate[int64])
-}
-
-func accumulate[W tensor.Wide](op cumulative, c *ops.Call) error {
-	mapLines(c, c.Ints(1)[0], func(line []W) {
-		running := truth[W](op.Product)
-		for i := range line {
-			if op.Reverse {
-				i = len(line) - 1 - i
-			}
-			before := running
-			if op.Product {
-				running *= line[i]
-			} else {
-				running += line[i]
-			}
-			if line[i] = running; op.Exclusive {
-				line[i] = before
-			}
-		}
-	})
-	return nil
-}
-
-// mapLines makes output 0 from input 0 by having f rewrite each line along an axis.
-func mapLines[W tensor.Wide](c *ops.Call, axis int, f func(line []W)) {
-	outer, extent, inner := around(c.In(0).Shape(), axis)
-	if c.In(0).Size() == 0 {
-		return
-	}
-	slab, line := ops.Scratch[W](c, extent*inner), ops.Scratch[W](c, extent)
-	for o := range outer {
-		tensor.Load(slab, c.In(0), o*len(slab))
-		for i := range inner {
-			for j := range line {
-				line[j] = slab[j*inner+i]
-			}
-			f(line)
-			for j, v := range line {
-				slab[j*inner+i] = v
-			}
-		}
-		tensor.Store(c.Out(0), o*len(slab), slab)
-	}
 }
 
 func magnitude[W tensor.Wide](v W) W {

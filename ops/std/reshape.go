@@ -129,7 +129,9 @@ func (s Squeeze) Infer(c *ops.Check) error {
 	x := c.Input(0, tensor.Any, "")
 	axes, ok := listed(c, s.Axes, 1)
 	if !ok {
-		return unknownExtents(c, x.Type, c.In(1).Shape.Size().Map(func(n int) int { return x.Rank() - n }))
+		rank := c.In(1).Shape.Size().Map(func(n int) int { return x.Rank() - n })
+		c.Require(!rank.Is(0) || mayEqual(x.Shape.Size(), graph.Fixed(1)), "it drops every axis, but not all have extent 1")
+		return unknownExtents(c, x.Type, rank)
 	}
 	if len(axes) == 0 && !x.Static() {
 		return unknownExtents(c, x.Type, graph.Unknown)

@@ -78,6 +78,7 @@ func (Slice) Infer(c *ops.Check) error {
 			c.Input(i, tensor.Indices, "[axes]")
 		}
 	}
+	c.Require(x.Rank() > 0, "a scalar has no axis to slice")
 	starts, hasStarts := c.Dims(1)
 	ends, hasEnds := c.Dims(2)
 	axes, hasAxes := listed(c, nil, 3)
