@@ -100,6 +100,9 @@ func (op Conv) Reference(c *ops.Call) error {
 	return convolve(c, op.Group, inSize, outSize, func(sum, x []float64, channel int) {
 		tensor.Load(weights, c.In(1), channel*depth*taps)
 		for r := range g.runs {
+			if c.Err() != nil {
+				return
+			}
 			row := sum[r.out:][:r.length]
 			for k := range depth {
 				weight, source := weights[k*taps+r.tap], x[k*inSize+r.in:]
@@ -120,9 +123,6 @@ func convolve(c *ops.Call, groups, inSize, outSize int, accumulate func(sum, x [
 	channels := c.Out(0).Dim(1)
 	x, sum := ops.Scratch[float64](c, c.In(0).Dim(1)/groups*inSize), ops.Scratch[float64](c, outSize)
 	for plane := range c.Out(0).Dim(0) * channels {
-		if err := c.Err(); err != nil {
-			return err
-		}
 		if perGroup := channels / groups; plane%perGroup == 0 {
 			tensor.Load(x, c.In(0), plane/perGroup*len(x))
 		}
@@ -130,7 +130,9 @@ func convolve(c *ops.Call, groups, inSize, outSize int, accumulate func(sum, x [
 		if bias := c.In(2); bias != nil {
 			fill(sum, element[float64](bias, plane%channels))
 		}
-		accumulate(sum, x, plane%channels)
+		if accumulate(sum, x, plane%channels); c.Err() != nil {
+			return c.Err()
+		}
 		tensor.Store(c.Out(0), plane*outSize, sum)
 	}
 	return nil
@@ -207,6 +209,9 @@ func (op ConvTranspose) Reference(c *ops.Call) error {
 	return convolve(c, op.Group, inSize, outSize, func(sum, x []float64, channel int) {
 		first := channel/perGroup*depth*perGroup + channel%perGroup
 		for r := range g.runs {
+			if c.Err() != nil {
+				return
+			}
 			for k := range depth {
 				scatterScaled(sum[r.in:], g[Width].Stride, x[k*inSize+r.out:][:r.length], weights[(first+k*perGroup)*taps+r.tap])
 			}

@@ -153,6 +153,9 @@ func (determinant) Reference(c *ops.Call) error {
 		tensor.Load(matrix, c.In(0), i*n*n)
 		product := 1.0
 		for k := 0; k < n && product != 0; k++ {
+			if err := c.Err(); err != nil {
+				return err
+			}
 			pivot := matrix[k*n:][k:n]
 			for r := k + 1; r < n; r++ {
 				row := matrix[r*n:][k:n]

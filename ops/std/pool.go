@@ -63,12 +63,12 @@ func (p Pool) slide(c *ops.Call, pool func(x []float64, g Geometry, w patch) flo
 	x, y := ops.Scratch[float64](c, inSize), ops.Scratch[float64](c, outSize)
 	sources := ops.Scratch[int](c, min(d.Kernel, d.In)*min(h.Kernel, h.In)*min(w.Kernel, w.In))
 	for plane := range c.In(0).Dim(0) * c.In(0).Dim(1) {
-		if err := c.Err(); err != nil {
-			return err
-		}
 		tensor.Load(x, c.In(0), plane*inSize)
 		var o [3]int
 		for position := range y {
+			if position%block == 0 && c.Err() != nil {
+				return c.Err()
+			}
 			y[position] = pool(x, g, patch{plane, position, o, g.appendSources(sources[:0], o)})
 			tensor.Shape{d.Out, h.Out, w.Out}.Next(o[:])
 		}
