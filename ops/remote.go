@@ -29,6 +29,9 @@ type Placement struct {
 	// Precise marks a value that feeds a position, a decision or a graph output.
 	// Store it in its own type if the kernel can.
 	Precise bool
+	// Flexible says that the kernel writes an output in whatever type it finds at run time,
+	// so that the planner may narrow one that is not Precise for its first reader.
+	Flexible bool
 	// OnHost asks for an input in host memory, where the kernel reads it as it records.
 	// It suits shapes and axes.
 	OnHost bool

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/ops"
@@ -105,7 +106,14 @@ func (s standardOps) parse(name string, attrs graph.Attributes) (ops.Op, error) 
 	return op.(ops.Op), err
 }
 
-func TestRandomGraphsMatchNodeByNodeEvaluation(t *testing.T) {
+func TestRandomGraphsMatchNodeByNodeEvaluation(t *testing.T) { checkRandomGraphs(t, runtime.Config{}) }
+
+func TestRandomGraphsOnGPU(t *testing.T) {
+	checkRandomGraphs(t, runtime.Config{Device: cudatest.GPU(t)})
+}
+
+func checkRandomGraphs(t *testing.T, config runtime.Config) {
+	t.Helper()
 	seeded.Check(t, func(t *rapid.T) {
 		r := &randomNet{t: t, known: map[*graph.Value]*tensor.Tensor{}}
 		data := optest.Random(1, r.draw(1, 3), 16, r.draw(1, 6), r.draw(1, 6))
@@ -121,7 +129,7 @@ func TestRandomGraphsMatchNodeByNodeEvaluation(t *testing.T) {
 		for i := range r.draw(1, 3) {
 			r.output(strconv.Itoa(i), r.pick(func(tensor.Shape) bool { return true }))
 		}
-		engine, err := r.compile(runtime.Config{})
+		engine, err := r.compile(config)
 		check(t, err)
 		defer func() { check(t, engine.Close()) }()
 		for range 2 { // the second run finds the first one's leftovers in its memory

@@ -112,8 +112,8 @@ func (o *operations) describe(p gpu.Convolution) uintptr {
 	return graph
 }
 
-// engines lists what a mode of heuristics suggests, less whatever is not repeatable or
-// computes below the problem's precision.
+// engines lists what a mode of heuristics suggests, less whatever is not repeatable,
+// computes below the problem's precision, or would have to be compiled at every start.
 func (o *operations) engines(graph uintptr, mode int, p gpu.Convolution) []gpu.Routine {
 	banned := []int32{noteNotRepeatable, noteNarrowsInputs, noteNarrowSums, noteFFT}
 	switch {
@@ -132,23 +132,19 @@ func (o *operations) engines(graph uintptr, mode int, p gpu.Convolution) []gpu.R
 	for i := range configs {
 		configs[i] = o.blank(kindConfig)
 	}
-	var ready, compiled []gpu.Routine
+	var routines []gpu.Routine
 	for rank, config := range get(&o.descriptors, heuristics, heuristicsResults, typeDescriptor, configs...) {
 		engine, index, room := o.blank(kindEngine), []int{0}, make([]int32, 32)
 		get(&o.descriptors, config, configEngine, typeDescriptor, engine)
 		get(&o.descriptors, engine, engineIndex, typeInt64, index...)
 		notes := get(&o.descriptors, engine, engineNumerics, typeNumericalNote, room...)
-		routine := &convolution{operations: o, config: config, name: fmt.Sprintf("cuDNN engine %d, choice %d.%d", index[0], mode, rank)}
-		switch {
-		case slices.ContainsFunc(notes, func(note int32) bool { return slices.Contains(banned, note) }):
-		case slices.Contains(get(&o.descriptors, engine, engineBehaviour, typeBehaviourNote, room...), noteCompilesAtStart):
-			compiled = append(compiled, routine)
-		default:
-			ready = append(ready, routine)
+		if slices.ContainsFunc(notes, func(note int32) bool { return slices.Contains(banned, note) }) ||
+			slices.Contains(get(&o.descriptors, engine, engineBehaviour, typeBehaviourNote, room...), noteCompilesAtStart) {
+			continue
 		}
+		routines = append(routines, &convolution{operations: o, config: config, name: fmt.Sprintf("cuDNN engine %d, choice %d.%d", index[0], mode, rank)})
 	}
-	_ = compiled
-	return ready // the others would cost about a second each, at every start
+	return routines
 }
 
 func (n *dnn) close() error {

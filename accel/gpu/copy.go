@@ -86,6 +86,7 @@ func concatKernel(b *Build, op std.Concat) Kernel {
 		b.Padded()
 	}
 	b.Follow(out, b.Inputs...)
+	out.Flexible = true
 	anyStrides(append(slices.Clip(b.Inputs), out)...)
 	out.Layout.Order = slices.MaxFunc(b.Inputs, func(x, y *ops.Operand) int { return x.Window.Span() - y.Window.Span() }).Window.Order()
 	const smallSize, mostParts = 1 << 19, 16

@@ -3,10 +3,12 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/internal/parallel"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -32,6 +34,7 @@ type Device struct {
 	functions functions
 	routines  routines
 	pinned    pinnedSet
+	movers    *parallel.Pool
 
 	mu       sync.Mutex
 	transfer *stream // for copies outside any run
@@ -53,7 +56,7 @@ func New(driver Driver, options Options) (*Device, error) {
 	if err != nil {
 		return nil, errors.Join(err, driver.Close())
 	}
-	d.transfer = transfer.(*stream)
+	d.transfer, d.movers = transfer.(*stream), parallel.NewPool(min(movers, runtime.GOMAXPROCS(0)))
 	return d, nil
 }
 
@@ -161,6 +164,7 @@ func (d *Device) Close() error {
 	if d.transfer == nil {
 		return nil
 	}
+	d.movers.Close()
 	err := errors.Join(d.transfer.Close(), d.routines.close())
 	for p := range d.buffers {
 		err = errors.Join(err, d.driver.Free(p))

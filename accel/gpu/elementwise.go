@@ -63,6 +63,7 @@ func elementwiseKernel(b *Build) Kernel {
 	steps, out := stepsOf(b), b.Out(0)
 	b.Padded()
 	b.Follow(out, b.Inputs...)
+	out.Flexible = true
 	if _, casts := b.Op.(std.Cast); casts && b.In(0).Type == b.Half() {
 		b.Narrow(out)
 	}

@@ -1,11 +1,13 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/bevrt/bevrt/internal/parallel"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -66,11 +68,32 @@ type staging struct {
 	blocks    [][]byte // only the last is being filled
 	used      int
 	downloads [][2][]byte // target and pinned source
-	busy      bool        // the lane may have work
+	mover     mover
+	busy      bool // the lane may have work
 }
 
-// stagingPiece is how much is staged at a time, so that the GPU fetches one piece while the host copies the next.
-const stagingPiece = 1 << 20
+const (
+	// stagingPiece is how much is staged at a time, so that the GPU fetches one piece while the host copies the next.
+	stagingPiece = 4 << 20
+	// One core copies at a fraction of the bus's speed, so up to movers of them take a moverShare each.
+	movers, moverShare = 8, 256 << 10
+)
+
+// mover copies host memory on several cores.
+type mover struct {
+	loop     parallel.Loop
+	dst, src []byte
+}
+
+func (m *mover) Do(_, share int) {
+	copy(m.dst[share*moverShare:], m.src[share*moverShare:min((share+1)*moverShare, len(m.src))])
+}
+
+func (s *staging) move(dst, src []byte) error {
+	s.mover.dst, s.mover.src = dst, src
+	defer func() { s.mover.dst, s.mover.src = nil, nil }()
+	return s.device.movers.Run(&s.mover.loop, Ceil(len(src), moverShare), &s.mover)
+}
 
 func (s *staging) copy(lane Lane, dst, src tensor.Storage) error {
 	for _, side := range [...]tensor.Storage{dst, src} {
@@ -96,9 +119,15 @@ func (s *staging) copy(lane Lane, dst, src tensor.Storage) error {
 		s.downloads = append(s.downloads, [2][]byte{host, stage})
 		return lane.Copy(tensor.HostStorage(stage), src)
 	}
+	if len(host) > stagingPiece {
+		s.device.movers.Begin()
+		defer s.device.movers.End()
+	}
 	for at := 0; at < len(host) && err == nil; at += stagingPiece {
-		size := copy(stage[at:], host[at:min(at+stagingPiece, len(host))])
-		err = lane.Copy(dst.Slice(at, size), tensor.HostStorage(stage[at:at+size]))
+		size := min(stagingPiece, len(host)-at)
+		if err = s.move(stage[at:], host[at:at+size]); err == nil {
+			err = lane.Copy(dst.Slice(at, size), tensor.HostStorage(stage[at:at+size]))
+		}
 	}
 	return err
 }
@@ -124,7 +153,7 @@ func (s *staging) sync(lane Lane) error {
 	}
 	err := lane.Sync()
 	for _, d := range s.downloads {
-		copy(d[0], d[1])
+		err = cmp.Or(err, s.move(d[0], d[1]))
 	}
 	clear(s.downloads)
 	s.downloads, s.used, s.busy = s.downloads[:0], 0, false

@@ -24,7 +24,7 @@ type choice struct {
 }
 
 const (
-	maxTrials    = 8         // routines of one library that are timed for a problem
+	maxTrials    = 20        // routines of one library that are timed for a problem
 	maxWorkspace = 256 << 20 // bytes
 	trialRepeats = 6         // runs in one timing
 )

@@ -15,6 +15,9 @@ func (b *builder) read(v *graph.Value, layout ops.Layout, at site) (t *Tensor, e
 		return nil, err
 	}
 	forms := b.forms[v]
+	if len(forms) == 1 && forms[0].narrowable && at.remote {
+		forms[0].storeAs(at.stored)
+	}
 	switch i := slices.IndexFunc(forms, func(t *Tensor) bool { return t.site() == at && t.fits(layout) }); {
 	case i >= 0:
 		t = forms[i]
@@ -30,7 +33,7 @@ func (b *builder) read(v *graph.Value, layout ops.Layout, at site) (t *Tensor, e
 		return nil, err
 	}
 	delete(b.pliable, t)
-	t.layouts = append(t.layouts, layout)
+	t.layouts, t.narrowable = append(t.layouts, layout), false
 	return t, nil
 }
 
@@ -135,6 +138,7 @@ func (b *builder) staticView(n *graph.Node, op ops.Viewer) bool {
 			continue
 		}
 		delete(b.pliable, from)
+		from.narrowable = false
 		for i, v := range n.Outputs {
 			if v != nil {
 				b.describe(v, from.Buffer, windows[i], from.Type)

@@ -76,6 +76,8 @@ type Tensor struct {
 
 	// layouts are what its producer and readers can handle.
 	layouts []ops.Layout
+	// narrowable says that its type may still change, since nothing has read it.
+	narrowable bool
 }
 
 // Admits explains why a type and shape are not what was planned for t, or returns nil.

@@ -39,6 +39,11 @@ func (t *Tensor) storing(v *graph.Value) tensor.Type {
 	return v.Type
 }
 
+// storeAs changes the type of a tensor that has its buffer to itself.
+func (t *Tensor) storeAs(typ tensor.Type) {
+	t.Type, t.Buffer.Size = typ, t.Buffer.Size/t.Type.Size()*typ.Size()
+}
+
 // edge is the site of a graph's input or output.
 func (b *builder) edge(v *graph.Value) site { return site{b.Remote != nil, v.Type} }
 
