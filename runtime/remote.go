@@ -81,6 +81,9 @@ func (r *remoteSession) run(out Outputs, observer func(Event)) (err error) {
 	for err = errOverflow; errors.Is(err, errOverflow); {
 		err = r.attempt(out, observer)
 	}
+	if _, badData := errors.AsType[*accel.DataError](err); badData {
+		return cmp.Or(r.explain(out), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -185,14 +188,15 @@ func roomFor(count int) int {
 	return max((count+step-1)/step*step, 1)
 }
 
-// firstRoom guesses a capacity for a count that the current step decides: that of its inputs' rows.
+// firstRoom guesses a capacity for a count that the current step decides: that of its shortest input.
 func (r *remoteSession) firstRoom() int {
 	const least, unguided = 1 << 10, 1 << 18
 	room := 0
 	for _, planned := range r.current.Inputs {
 		for axis := 0; planned != nil && axis < len(planned.Terms); axis++ {
 			if term := planned.Terms[axis]; term.Symbol >= 0 {
-				room = max(room, least, r.tensors[planned.ID].Dim(axis)/term.Factor)
+				rows := max(least, r.tensors[planned.ID].Dim(axis)/term.Factor)
+				room = min(cmp.Or(room, rows), rows)
 			}
 		}
 	}
@@ -234,6 +238,7 @@ func (r *remoteSession) Place(output int, typ tensor.Type, shape tensor.Shape) e
 // reserve returns memory from b for a dense tensor.
 func (r *remoteSession) reserve(b *block, typ tensor.Type, shape tensor.Shape) (tensor.Storage, error) {
 	if shape.Size() > math.MaxInt32 {
+		clear(r.rooms)
 		return tensor.Storage{}, fmt.Errorf("it is above the limit of %d elements on %s", math.MaxInt32, r.remote.Name())
 	}
 	size := shape.Size() * typ.Size()
@@ -241,6 +246,7 @@ func (r *remoteSession) reserve(b *block, typ tensor.Type, shape tensor.Shape) (
 		r.moves++
 	}
 	if err := r.memory.reserve(b, size); err != nil {
+		clear(r.rooms) // so that a smaller frame can still run
 		return tensor.Storage{}, err
 	}
 	return b.storage.Slice(0, size), nil

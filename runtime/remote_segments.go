@@ -1,11 +1,9 @@
 package runtime
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/internal/plan"
@@ -191,47 +189,4 @@ func (r *remoteSession) forgetRecordings() (err error) {
 		err = errors.Join(err, seg.forget())
 	}
 	return err
-}
-
-// observe runs the steps one by one, and reports each with host copies of its outputs.
-func (r *remoteSession) observe(observer func(Event)) error {
-	if err := r.forgetRecordings(); err != nil {
-		return err
-	}
-	for i, step := range r.Steps {
-		start := time.Now()
-		recording, err := r.recordSteps(i, i+1)
-		if err != nil {
-			return err
-		}
-		if step.Kind == plan.OnRemote {
-			start = time.Now()
-		}
-		err = r.replay(recording, step.Counted, step)
-		event := Event{i, &r.steps[i], start, time.Since(start), r.calls[i].Inputs(), make(tensor.List, len(step.Outputs))}
-		for j, planned := range step.Outputs {
-			if planned != nil && err == nil {
-				event.Outputs[j], err = r.fetch(planned)
-			}
-		}
-		if err = cmp.Or(err, recording.Free()); err != nil {
-			return err
-		}
-		observer(event)
-	}
-	return nil
-}
-
-// fetch returns a host tensor with the true extents and the graph's type.
-func (r *remoteSession) fetch(planned *plan.Tensor) (*tensor.Tensor, error) {
-	t := &r.tensors[planned.ID]
-	if !planned.Buffer.Remote {
-		return t, nil
-	}
-	host, data := new(tensor.Tensor), tensor.HostStorage(tensor.Aligned[byte](t.Extent().Size()))
-	host.Bind(t.Type(), tensor.Strided(r.trueShape(planned), t.Window().Strides(), 0), data)
-	if err := cmp.Or(r.queue.Copy(data, t.Extent()), r.queue.Sync()); err != nil {
-		return nil, err
-	}
-	return host.To(cmp.Or(planned.Logical, t.Type())), nil
 }

@@ -31,7 +31,10 @@ func (repeat) Infer(c *ops.Check) error {
 func (repeat) Reference(c *ops.Call) error {
 	out := ops.Output[float32](c, 0)[:0]
 	for _, x := range ops.Input[float32](c, 0) {
-		out = append(out, slices.Repeat([]float32{x}, int(x))...)
+		if x < -1 {
+			return fmt.Errorf("%v is far too small", x)
+		}
+		out = append(out, slices.Repeat([]float32{x}, int(max(x, 0)))...)
 	}
 	return c.Shrink(0, len(out))
 }
@@ -153,6 +156,8 @@ func TestOverflowGrowsAndRerunsAndBadDataIsAnError(t *testing.T) {
 		for _, x := range [][]float32{{2}, slices.Repeat([]float32{40}, 30), {}, {1, 3}, slices.Repeat([]float32{50}, 30)} {
 			_, err := runOn(c, tensor.Vector[float32](1, -1))
 			wantError(t, err, `node "n0" (repeatOnGPU): element 1 is negative`)
+			_, err = runOn(c, tensor.Vector[float32](1, -2))
+			wantError(t, err, `node "n0" (repeatOnGPU): -2 is far too small`)
 			var want []float32
 			for _, v := range x {
 				want = append(want, slices.Repeat([]float32{v}, int(v*v))...)

@@ -53,9 +53,16 @@ func (c *Compiler) Compile(source, name string, arch int) (binary gpu.Binary, er
 	defer func() { err = errors.Join(err, c.lib.call("nvrtcDestroyProgram", &program)) }()
 	var pins runtime.Pinner
 	defer pins.Unpin()
-	options := []uintptr{word(&pins, "--std=c++17"), word(&pins, "--device-as-default-execution-space"), word(&pins, fmt.Sprintf("--gpu-architecture=sm_%d", arch))}
+	target := fmt.Sprint("--gpu-architecture=sm_", arch)
+	if arch == gpu.Hopper { // with the instructions that only this chip has
+		target += "a"
+	}
+	options := []uintptr{word(&pins, "--std=c++17"), word(&pins, "--device-as-default-execution-space"), word(&pins, target)}
 	if c.version >= 1204 { // a faster start, without the declarations of CUDA's runtime
 		options = append(options, word(&pins, "--minimal"))
+	}
+	if c.version >= 1209 { // the device has a cache of its own
+		options = append(options, word(&pins, "--no-cache"))
 	}
 	nvrtc := calls{library: c.lib}
 	fetch := func(part string) []byte {

@@ -1,9 +1,11 @@
 package gpu_test
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
+	"github.com/bevrt/bevrt/accel/gpu"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
@@ -43,6 +45,42 @@ func conv(name string, channels, filters, side, stride, groups int) optest.Case 
 		random(2, channels, 13, 18), weights(channels/groups*side*side, filters, channels/groups, side, side), random(filters))
 }
 
+// gathering is y[m] = Σ w[:,t,:]·x[table[t,m]], for x, w and the table.
+type gathering struct{}
+
+func (gathering) Infer(c *ops.Check) error {
+	c.Output(0, tensor.Float32, c.In(2).Dim(1), c.In(1).Dim(0))
+	return c.Err()
+}
+
+func (gathering) Reference(c *ops.Call) error {
+	x, w, y := ops.Input[float32](c, 0), c.In(1), ops.Output[float32](c, 0)
+	clear(y)
+	for i, row := range ops.Input[int32](c, 2) {
+		tap, m := i/c.In(2).Dim(1), i%c.In(2).Dim(1)
+		for j := 0; row >= 0 && j < w.Dim(0)*w.Dim(2); j++ {
+			filter, channel := j/w.Dim(2), j%w.Dim(2)
+			y[m*w.Dim(0)+filter] += x[int(row)*w.Dim(2)+channel] * tensor.Data[float32](w)[w.Window().At(filter, tap, channel)]
+		}
+	}
+	return nil
+}
+
+func (gathering) GPU(b *gpu.Build) (gpu.Kernel, error) {
+	layer := b.GatheringLayer(b.In(1), nil, 0, 1, 2)
+	return gpu.KernelFunc(func(r *gpu.Recorder) error { layer.Apply(r, r.In(0), r.In(2)); return nil }), nil
+}
+
+func gathered(channels, filters int) optest.Case {
+	table := optest.Indices[int32](1, 100, 7, 150)
+	for i, row := range tensor.Data[int32](table) {
+		tensor.Data[int32](table)[i] = max(row-50, -1)
+	}
+	c := use(fmt.Sprint("gathering ", channels, " to ", filters), gathering{}, random(50, channels), weights(4*channels, filters, 7, channels), table)
+	c.Const = []int{1}
+	return c
+}
+
 // narrowCases reach every path that depends on the precision. The CPU's own cases cover
 // shapes, layouts and errors, and run on a GPU too.
 func narrowCases() []optest.Case {
@@ -56,6 +94,7 @@ func narrowCases() []optest.Case {
 		layer("transposed with overlap", std.ConvTranspose{Window: window(3, 2, 1), Group: 1}, random(2, 8, 4, 3), weights(32, 8, 5, 3, 3), random(5)),
 		layer("linear", std.MatMul{}, random(3, 50, 64), weights(64, 64, 10)), residual,
 		layer("linear of odd depth", std.MatMul{}, random(20, 19), weights(19, 19, 24)),
+		gathered(5, 16), gathered(32, 24), gathered(40, 64), gathered(16, 130),
 		use("batched product", std.MatMul{}, random(2, 3, 20, 32), weights(32, 3, 32, 24)),
 		use("attention", fused.Attention{Scale: 0.2}, random(2, 2, 70, 32), random(2, 2, 32, 90), random(2, 2, 90, 32)),
 		use("attention over many keys", fused.Attention{Scale: 0.3}, random(1, 5, 8), random(1, 8, 1500), random(1, 1500, 24)),

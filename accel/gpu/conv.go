@@ -140,23 +140,12 @@ func (c *convolution) Record(r *Recorder) error {
 	if problem.pointwise() && c.channels == 0 && r.linear(1, c.weights, c.epilogue, c.tf32) {
 		return nil
 	}
-	// A view may start anywhere, but the routines want whole vectors.
-	aligned := func(t *tensor.Tensor, read bool) *tensor.Tensor {
-		if t == nil || Address(t)%16 == 0 && t.Window().Dense(order) {
-			return t
-		}
-		moved := r.scratchTensor(t.Type(), tensor.Ordered(t.Shape(), order))
-		if read {
-			r.Copy(moved, t)
-		}
-		return moved
-	}
-	result := aligned(y, false)
-	on := Operands{Weights: c.weights, Bias: c.shift, Residual: Address(aligned(r.Residual(), true)), Out: Address(result)}
+	result := r.aligned(y, order, false)
+	on := Operands{Weights: c.weights, Bias: c.shift, Residual: Address(r.aligned(r.Residual(), order, true)), Out: Address(result)}
 	if c.channels != 0 {
 		on.In = c.regroup(r, &problem)
 	} else {
-		on.In = Address(aligned(x, true))
+		on.In = Address(r.aligned(x, order, true))
 	}
 	switch {
 	case x.Size() > 0 && r.Library(problem, on):

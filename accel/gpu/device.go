@@ -12,8 +12,11 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// OldestArch is the oldest compute capability that the kernels support.
-const OldestArch = 80
+// Compute capabilities: the oldest that the kernels support, and the H100's.
+const (
+	OldestArch = 80
+	Hopper     = 90
+)
 
 // Options configure a [Device]. The zero value is right for most programs.
 type Options struct {

@@ -73,7 +73,7 @@ func elementwiseKernel(b *Build) Kernel {
 		if in == nil {
 			continue
 		}
-		if types[i], in.Overwritable = in.Type, true; uniform(in) {
+		if types[i], in.Overwritable = in.Type, !tensor.Integers.Has(in.Type); uniform(in) { // a fault needs its inputs intact
 			literals[i], in.Consumed = literal(in.Const), true
 		}
 		if span := in.Window.Span(); in.Const == nil && in.Rank() == out.Rank() && span > largest {

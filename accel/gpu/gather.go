@@ -10,13 +10,8 @@ import (
 
 // index declares name as a checked position along an axis of t, read from an address.
 func (p *program) index(name, address string, t *tensor.Tensor, axis int) {
-	extent, shape := p.r.Extent(t, axis), slices.Clone(t.Shape())
-	fault := p.r.Fault(func(index int64) error {
-		if extent.count != 0 {
-			return fmt.Errorf("index %d is out of range for axis %d", index, axis)
-		}
-		return std.Positions([]int{int(index)}, shape, axis)
-	})
+	extent := p.r.Extent(t, axis)
+	fault := p.r.Fault(func(index int64) error { return fmt.Errorf("index %d is out of range for axis %d", index, axis) })
 	p.line("const int %s = checked(*%s, %s, %s);", name, address, p.param("Extent", extent), p.param("Fault", fault))
 }
 

@@ -79,7 +79,9 @@ func TestNarrowKernelsMatchTheReferenceOnRoundedInputs(t *testing.T) {
 		for _, c := range narrowCases() {
 			t.Run(string(precision)+"/"+c.Name, func(t *testing.T) {
 				for i, in := range c.In {
-					c.In[i] = in.To(half.typ).To(tensor.Float32)
+					if in.Type() == tensor.Float32 {
+						c.In[i] = in.To(half.typ).To(tensor.Float32)
+					}
 				}
 				want, err := ops.Evaluate(c.Op.(ops.Op), 1, c.In...)
 				check(t, err)
@@ -96,7 +98,7 @@ func TestEveryKernelCompiles(t *testing.T) {
 	fake := cudatest.Compiling(t)
 	device := fake.Open(t, gpu.Options{})
 	for precision, cases := range map[accel.Precision][]optest.Case{
-		accel.Native: slices.Concat(narrowCases()[:1], wideCases()), accel.FP16: narrowCases(), accel.TF32: narrowCases()[:1], accel.BF16: narrowCases()[13:14],
+		accel.Native: slices.Concat(narrowCases()[:1], wideCases()), accel.FP16: narrowCases(), accel.TF32: narrowCases()[:1], accel.BF16: narrowCases()[12:13],
 	} {
 		for _, c := range cases {
 			if _, err := run(t, c, device, precision); err != nil {

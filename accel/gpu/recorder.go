@@ -148,7 +148,8 @@ type Fault struct {
 
 // Fault returns an argument whose raise(detail) fails the run with the error that describe
 // makes of the detail, a signed number of 48 bits. Of all that are raised, the Fault made
-// first wins, with its least detail. The run goes on to its end, so the function must
+// first wins, with its least detail. If the node's reference kernel also refuses the data, its
+// error is given instead, so describe may be nil. The run goes on to its end, so the function must
 // still leave results that later ones can read without leaving their memory.
 func (r *Recorder) Fault(describe func(detail int64) error) Fault {
 	s := r.stream

@@ -103,6 +103,9 @@ func (s *stream) Sync() error {
 		return err
 	}
 	raised := sites[word>>detailBits]
+	if raised.describe == nil {
+		return &accel.DataError{Node: raised.node, Err: errors.New("its input is not valid")}
+	}
 	return &accel.DataError{Node: raised.node, Err: raised.describe(int64(word&(1<<detailBits-1)) - 1<<(detailBits-1))}
 }
 

@@ -3,6 +3,7 @@ package gpu
 import (
 	_ "embed"
 	"fmt"
+	"math/bits"
 
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -14,21 +15,26 @@ var tiledSource string
 type tiling struct {
 	filters, depth, channels                   int32
 	inStep, weightsStep, residualStep, outStep int32
+	tableStep                                  int32
 	in, out                                    [2]int32
 	kernelWidth                                int32
 	stride, dilation, pad                      [2]int32
 	relu                                       int32
 }
 
-// tile is the results of one block, and how its warps share them.
-type tile struct{ rows, columns, warpsDown, warpsAcross int }
+// tile is the results of one block, how its warps share them, and how many stages it has in flight.
+type tile struct{ rows, columns, warpsDown, warpsAcross, stages int }
 
-var (
-	smallTile  = tile{32, 32, 2, 2}
-	narrowTile = tile{64, 32, 4, 1}
-	squareTile = tile{64, 64, 2, 2}
-	largeTile  = tile{128, 64, 4, 2}
-)
+var smallTile = tile{32, 32, 2, 2, 4}
+
+// tileFor returns the tile of 64 or 128 rows that suits a product. None needs over 96 KB.
+func (d *Device) tileFor(p Product, rows int) tile {
+	t := tile{rows, min(max(1<<bits.Len(uint(p.N-1)), 16), 128), rows / 16, 1, 3}
+	if t.columns >= 64 && (d.info.Arch != Hopper || !tensor.Halves.Has(p.In.Type)) {
+		t.warpsDown, t.warpsAcross = rows/32, 2 // squarer shares read less shared memory
+	}
+	return t
+}
 
 // tiled is our own [Routine]. Unlike the libraries', it takes a padded number of rows, and
 // gives each row the same bits whatever that number and the tile.
@@ -37,6 +43,7 @@ type tiled struct {
 	function *function
 	rows     Extent
 	tiling   tiling
+	table    Pointer
 }
 
 func (c Convolution) pointwise() bool {
@@ -68,7 +75,7 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 	}
 	pair := func(v [2]int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
 	t = tiling{
-		int32(p.N), int32(p.K), int32(c.Channels), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step),
+		int32(p.N), int32(p.K), int32(c.Channels), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step), 0,
 		pair(c.In), pair(c.Out), int32(c.Kernel[1]), pair(c.Stride), pair(c.Dilation), pair(c.PadBefore), 0,
 	}
 	if p.Relu {
@@ -81,9 +88,13 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 // perChunk is the number of elements in the 16 bytes that the kernel fetches at a time.
 func perChunk(t tensor.Type) int { return 16 / t.Size() }
 
-func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent) *tiled {
-	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, p.TF32)
-	return &tiled{shape, d.functions.get(f), rows, t}
+func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent, table Pointer) *tiled {
+	source := "Windows"
+	if table != 0 {
+		source = "Lookups"
+	}
+	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, source, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32)
+	return &tiled{shape, d.functions.get(f), rows, t, table}
 }
 
 // tiledRoutines lists the tiles that suit a problem. The libraries win on large, regular ones.
@@ -92,15 +103,13 @@ func (d *Device) tiledRoutines(problem any, rivals bool) (routines []Routine) {
 	var shapes []tile
 	switch small := p.M*p.N <= 1<<20; {
 	case !ok:
-	case p.N <= 32:
-		shapes = []tile{smallTile, narrowTile}
-	case small:
-		shapes = []tile{smallTile, squareTile}
-	case !rivals || p.N <= 64 || p.N%8 != 0:
-		shapes = []tile{squareTile, largeTile}
+	case small && p.M < 1<<13:
+		shapes = []tile{smallTile, d.tileFor(p, 64)}
+	case !rivals || p.N <= 128 || p.N%8 != 0:
+		shapes = []tile{d.tileFor(p, 64), d.tileFor(p, 128)}
 	}
 	for _, shape := range shapes {
-		routines = append(routines, d.newTiled(p, t, shape, Fixed(p.M)))
+		routines = append(routines, d.newTiled(p, t, shape, Fixed(p.M), 0))
 	}
 	return routines
 }
@@ -110,10 +119,10 @@ func (t *tiled) Prepare() (int, error) { return 0, t.function.load() }
 func (*tiled) Close() error            { return nil }
 
 func (t *tiled) Run(lane Lane, on Operands) error {
-	const stages, rowBytes = 4, 128
+	const rowBytes = 128
 	grid := Blocks(Ceil(t.rows.Capacity(), t.tile.rows)*Ceil(int(t.tiling.filters), t.columns), 32*t.warpsDown*t.warpsAcross)
-	grid.Shared = stages * rowBytes * (t.tile.rows + t.columns)
-	params, err := encode(on.Out, on.In, on.Weights, on.Bias, on.Residual, t.rows, t.tiling)
+	grid.Shared = t.stages * rowBytes * (t.tile.rows + t.columns)
+	params, err := encode(on.Out, on.In, on.Weights, on.Bias, on.Residual, t.table, t.rows, t.tiling)
 	if err != nil {
 		return err
 	}
@@ -128,9 +137,14 @@ func (r *Recorder) multiply(p Product, rows Extent, on Operands) bool {
 	}
 	_, t, ok := tilingOf(p)
 	if ok {
-		routine := r.stream.device.newTiled(p, t, squareTile, rows)
-		r.task.functions = append(r.task.functions, routine.function)
-		r.queue(func(lane Lane) error { return routine.Run(lane, on) })
+		r.launchTiled(p, t, rows, 0, on)
 	}
 	return ok
+}
+
+func (r *Recorder) launchTiled(p Product, t tiling, rows Extent, table Pointer, on Operands) {
+	d := r.stream.device
+	routine := d.newTiled(p, t, d.tileFor(p, 128), rows, table)
+	r.task.functions = append(r.task.functions, routine.function)
+	r.queue(func(lane Lane) error { return routine.Run(lane, on) })
 }

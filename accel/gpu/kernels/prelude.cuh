@@ -98,9 +98,58 @@ INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"
 // await_copies waits until at most Pending of this thread's groups are unfinished.
 template <int Pending> INLINE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory"); }
 
+// Hopper's group products: four warps multiply 64 rows by Columns rows, both in shared memory.
+// A row is 128 bytes of 16-bit elements whose 16-byte chunks are swizzled by chunk ^ row % 8,
+// and a tile starts on a multiple of 1024 bytes.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool has_group_products = true;
+#else
+constexpr bool has_group_products = false;
+#endif
+
+// publish_shared lets group products see this thread's writes, after the next barrier.
+INLINE void publish_shared() {
+  if constexpr (has_group_products) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// start_group_product adds the product of two tiles to d, which lies as Columns/8 results of mma
+// for each warp's 16 rows. Leave d alone until await_group_product.
+template <class T, int Columns> INLINE void start_group_product(float (&d)[Columns / 8][4], const void* left, const void* right) {
+  auto describe = [](const void* tile) { return uint64(shared_address(tile) % (1 << 18) / 16) | 1ull << 16 | 64ull << 32 | 1ull << 62; };
+#define SUMS1(j) "+f"(d[j][0]), "+f"(d[j][1]), "+f"(d[j][2]), "+f"(d[j][3])
+#define SUMS2(j) SUMS1(j), SUMS1(j + 1)
+#define SUMS4(j) SUMS2(j), SUMS2(j + 2)
+#define SUMS8(j) SUMS4(j), SUMS4(j + 4)
+#define SUMS16(j) SUMS8(j), SUMS8(j + 8)
+#define FIRST2 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define FIRST4 FIRST2 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define FIRST8 FIRST4 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define FIRST16 FIRST8 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+                       ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WGMMA(type, n, groups, tiles)                                                         \
+  if constexpr (Columns == n)                                                                 \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" FIRST##groups "}, " tiles ", 1, 1, 1, 0, 0;" \
+                 : SUMS##groups(0) : "l"(describe(left) + step), "l"(describe(right) + step) : "memory")
+#define WGMMAS(type) WGMMA(type, 16, 2, "%8, %9"); WGMMA(type, 32, 4, "%16, %17"); WGMMA(type, 64, 8, "%32, %33"); WGMMA(type, 128, 16, "%64, %65")
+  if constexpr (has_group_products) {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int step = 0; step < 8; step += 2) {
+      if constexpr (same<T, half>) { WGMMAS("f16"); } else { WGMMAS("bf16"); }
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+}
+
+template <int Groups> INLINE void await_group_product(float (&d)[Groups][4]) {
+  if constexpr (has_group_products) asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (int j = 0; j < Groups; j++) asm volatile("" : SUMS1(j)::"memory"); // so that no read of d moves up
+}
+
 // dynamic_shared is the memory that Grid.Shared asks for.
 template <class T> INLINE T* dynamic_shared() {
-  extern __shared__ __align__(128) uint8 dynamic_shared_bytes[];
+  extern __shared__ __align__(1024) uint8 dynamic_shared_bytes[];
   return reinterpret_cast<T*>(dynamic_shared_bytes);
 }
 
