@@ -17,6 +17,7 @@ type directConv struct {
 	phases    []phase
 	depthwise bool
 	weights   []Panels // for each group, with the taps of all phases in turn
+	pointwise *Weights // if there is one group and one tap
 }
 
 type phase struct {
@@ -30,6 +31,11 @@ func newDirectConv(b *Build, c *convolution, matrices []Matrix) (ops.Kernel, err
 	order := k.arrangeTaps()
 	for group := range matrices {
 		matrices[group].tapOrder = order
+	}
+	if k.groups == 1 && len(k.phases) == 1 && len(order) == 1 {
+		weights, err := PackWeights(b, matrices[0])
+		k.pointwise, k.weights = &weights, []Panels{weights.panels}
+		return k, err
 	}
 	if k.depthwise {
 		matrices = matrices[:1]
@@ -95,9 +101,9 @@ func (k *directConv) Run(c *ops.Call) error {
 	if k.depthwise {
 		columns = k.groups
 	}
-	j.split = newSplit(k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.weights), columns, rowsFor(depth, columns))
-	if !k.transposed && k.kernel.size() == 1 {
-		j.split.skipZeros(k.isa, j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
+	j.split = newSplit(k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.weights), columns, k.weights[0].Width, rowsFor(depth, columns))
+	if k.pointwise != nil {
+		j.split.skipZeros(k.pointwise, j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
 	}
 	return For(c, j.split.tasks()*len(k.phases), j)
 }
@@ -121,7 +127,12 @@ func (j *directJob) Do(w *Worker, index int) {
 			continue
 		}
 		g.A = j.in.rows(row, sources, group*j.inputs)
-		j.split.run(j.isa, &g)
+		if j.pointwise != nil {
+			j.split.multiply(&g, j.pointwise, column, Scratch[float32](w, j.pointwise.room(rows, g.K)))
+			continue
+		}
+		g.Next = g.B.Data
+		g.Run(j.isa)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 type winogradConv struct {
 	*convolution
 	form    *simd.Winograd
-	weights []Panels // for each point
+	weights []*Weights // for each point
 }
 
 type winogradJob struct {
@@ -43,7 +43,7 @@ func (k *winogradConv) Run(c *ops.Call) error {
 	}
 	j.tiles = triple{c.In(0).Dim(0), Blocks(j.out.extent[1], k.form.Tile), Blocks(j.out.extent[2], k.form.Tile)}
 	block := min(max(winogradBudget/(len(k.weights)*max(k.inputs, k.outputs)), leastTiles), mostTiles)
-	j.split = newSplit(k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)
+	j.split = newSplit(k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, k.weights[0].panels.Width, block)
 	return For(c, j.split.tasks(), j)
 }
 
@@ -163,6 +163,7 @@ func (j *winogradJob) multiply(w *Worker, index int, b *winogradBlock) {
 	// The output transform magnifies the rounding of these sums. Blocked, they leave about the error
 	// of a direct convolution.
 	g := Gemm{N: b.columns, Blocked: true}
+	scratch := Scratch[float32](w, MultiplyRoom(len(b.tiles), j.inputs)+b.columns)
 	for p, weights := range j.weights {
 		switch {
 		case p < len(inputs):
@@ -170,14 +171,17 @@ func (j *winogradJob) multiply(w *Worker, index int, b *winogradBlock) {
 		case p >= room && p-room < len(outputs):
 			g.Fetch = j.out.data[outputs[p-room].from:outputs[p-room].to]
 		}
-		g.Next = j.weights[(p+1)%points].From(0, b.column).Data
+		g.Next = j.weights[(p+1)%points].panels.From(0, b.column).Data
+		if weights.paired != nil && p+1 < points {
+			g.NextRows = b.slots[(p+2)*b.slot:][:len(b.tiles)*b.inPitch]
+		}
 		for i := 0; i < len(b.tiles); i += g.M {
 			t := b.tiles[i]
-			g.M, g.K, g.B = alike(b.tiles[i:]), t.to-t.from, weights.From(t.from, b.column)
+			g.M, g.K = alike(b.tiles[i:]), t.to-t.from
 			g.A = Rows{Data: b.slots[(p+1)*b.slot+i*b.inPitch:], Stride: b.inPitch}
 			g.C = Rows{Data: b.slots[p*b.slot+i*b.outPitch:], Stride: b.outPitch}
-			g.Run(j.isa)
-			g.Fetch, g.Next = nil, nil
+			weights.multiplyPart(&g, t.from, b.column, scratch)
+			g.Fetch, g.Next, g.NextRows = nil, nil, nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/bevrt/bevrt/internal/simd"
@@ -73,17 +74,18 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 		}
 	}
 	point := Matrix{K: c.inputs, N: c.outputs}
+	point.paired = filters.worthPairing(b.ISA, c.inputs)
 	size := point.PackedSize(b.ISA)
 	all := point.layout(b.ISA, Alloc[float32](len(rows)*len(rows)*size))
 
-	k := &winogradConv{convolution: c, form: form}
+	k, distinct := &winogradConv{convolution: c, form: form}, make([]Weights, len(rows)*len(rows))
 	for _, across := range place {
 		for _, down := range place {
-			k.weights = append(k.weights, point.layout(b.ISA, all.Data[(across*len(rows)+down)*size:]))
+			k.weights = append(k.weights, &distinct[across*len(rows)+down])
 		}
 	}
 	parts := Blocks(c.inputs, depth)
-	return k, b.For(Blocks(c.outputs, all.Width)*parts, func(w *Worker, index int) {
+	err := b.For(Blocks(c.outputs, all.Width)*parts, func(w *Worker, index int) {
 		n, end := Block(c.outputs, all.Width, index/parts)
 		from, to := Block(c.inputs, depth, index%parts)
 		count := (to - from) * all.Stride
@@ -97,4 +99,7 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 		}
 		g.Run(b.ISA)
 	})
+	return k, errors.Join(err, b.For(len(distinct), func(_ *Worker, i int) {
+		distinct[i] = point.weights(b.ISA, point.layout(b.ISA, all.Data[i*size:]))
+	}))
 }

@@ -9,8 +9,8 @@ import "github.com/bevrt/bevrt/internal/simd"
 // for i < M, n < N, k < K and t < Taps (0 means 1). A, C and the optional Residual are [Rows], and
 // B is [Panels]. The start is C[i][n] if Accumulate is set, else Bias[n], else zero. If Clamp is
 // set, results are limited to [Lo, Hi], and NaN passes. Blocked trades a few percent of speed for
-// half the rounding error on a long K. Two optional slices are brought into
-// cache meanwhile: Next, which starts with the following product's B, and Fetch, which is anything.
+// half the rounding error on a long K. Three optional slices are brought into
+// cache meanwhile: Next starts with the following product's B, NextRows is its A, and Fetch is anything.
 //
 // Any sizes work; 100 to 200 rows a call, in multiples of [RowMultiple], are fastest. A row's result
 // never depends on the other rows. Rows of C must be distinct and must not overlap A or B; a row
@@ -43,6 +43,7 @@ type Matrix struct {
 	TapStride, KStride, NStride int
 	Scale                       []float32 // optional
 
+	paired   bool  // the panels are laid out for [simd.Pair]
 	tapOrder []int // if set, tap t is read from tap tapOrder[t]
 }
 
@@ -79,8 +80,15 @@ func (m *Matrix) PackInto(isa ISA, data []float32) Panels {
 	return p
 }
 
+func (m *Matrix) width(isa ISA) int {
+	if m.paired {
+		return isa.PairedWidth()
+	}
+	return isa.PanelWidth(m.N)
+}
+
 func (m *Matrix) layout(isa ISA, data []float32) Panels {
-	width := isa.PanelWidth(m.N)
+	width := m.width(isa)
 	stride := width
 	if m.N < isa.Lanes() { // padding would be most of the matrix
 		stride = m.N
@@ -91,7 +99,7 @@ func (m *Matrix) layout(isa ISA, data []float32) Panels {
 // partDepth is the values of k in one part of a panel, which is the unit of parallel packing.
 const partDepth = 256
 
-func (m *Matrix) parts(isa ISA) int { return Blocks(m.N, isa.PanelWidth(m.N)) * Blocks(m.K, partDepth) }
+func (m *Matrix) parts(isa ISA) int { return Blocks(m.N, m.width(isa)) * Blocks(m.K, partDepth) }
 
 func (m *Matrix) packPart(p Panels, part int) {
 	const cachedDepth = 16 // a line of the source, when k is its fast axis

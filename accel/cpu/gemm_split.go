@@ -8,6 +8,7 @@ type split struct {
 	rows, columns    int
 	tileRows, width  int // the units of rows and of columns
 	blocks, sections int
+	threads          int
 	skipping         bool
 }
 
@@ -20,11 +21,10 @@ const (
 	leastWork = 1 << 18
 )
 
-// newSplit divides one of count equal products of rows×depth×columns, with blocks of at most
-// mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
-func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split {
-	width := isa.PanelWidth(columns)
-	s := split{rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
+// newSplit divides one of count equal products of rows×depth×columns, whose panels have the given
+// width, into blocks of at most mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
+func newSplit(isa ISA, threads, count, rows, depth, columns, width, mostRows int) split {
+	s := split{threads: threads, rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
 	work := rows * max(depth, 16) * max(columns, isa.Lanes())
 	share := min(Blocks(threads, count), max(work/leastWork, 1))
 	s.sections = min(Blocks(columns, width), max(share*leastRows/rows, 1), share)
@@ -34,20 +34,26 @@ func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split
 }
 
 // skipZeros makes the tasks run the kernel that skips zeros, if that pays for the input a.
-func (s *split) skipZeros(isa ISA, a Rows, rows, depth int) {
-	if s.skipping = WorthSkipping(isa, a, rows, depth, s.columns); s.skipping {
-		s.width = isa.SkipColumns()
+func (s *split) skipZeros(w *Weights, a Rows, rows, depth int) {
+	if s.skipping = w.worthSkipping(a, rows, depth, s.columns); s.skipping {
+		s.width = w.isa.SkipColumns()
 		s.sections = min(s.sections, s.columns/s.width)
 	}
 }
 
-// run does a task's product.
-func (s *split) run(isa ISA, g *Gemm) {
-	if g.Next = g.B.Data; s.skipping { // the next task most likely starts on the same weights
-		g.RunSkippingZeros(isa)
-	} else {
-		g.Run(isa)
+// multiply does a task's product with the weights from a given column on. The next task most likely
+// starts on the same ones.
+func (s *split) multiply(g *Gemm, w *Weights, column int, room []float32) {
+	if g.Next = w.panels.From(0, column).Data; s.skipping {
+		w.multiplySkipping(g, column)
+		return
 	}
+	// Scaling A would wait for memory, so fetch the block that this worker is likely to get next.
+	if w.paired != nil && g.A.Index == nil && g.A.Stride <= 2*g.K && s.sections == 1 {
+		next := tail(g.A.Data, s.threads*g.M*g.A.Stride)
+		g.NextRows = next[:min(g.M*g.A.Stride, len(next))]
+	}
+	w.multiplyPart(g, 0, column, room)
 }
 
 // rowsFor returns the largest block for an ordinary product: light rows come in longer blocks.

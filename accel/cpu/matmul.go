@@ -13,7 +13,7 @@ type matMul struct {
 	finishing finishing
 	scale     []float32 // for a B that arrives at run time
 	packed    bool      // B is one constant matrix
-	weights   Panels
+	weights   Weights
 }
 
 func newMatMul(b *Build) (ops.Kernel, error) {
@@ -36,7 +36,7 @@ func newMatMul(b *Build) (ops.Kernel, error) {
 	}
 	var err error
 	right.Consumed, k.packed = true, true
-	k.weights, err = Pack(b, Matrix{
+	k.weights, err = PackWeights(b, Matrix{
 		Data: tensor.Data[float32](w), K: w.Dim(-2), N: w.Dim(-1), KStride: w.Stride(-2), NStride: w.Stride(-1), Scale: k.scale,
 	})
 	return k, err
@@ -75,9 +75,13 @@ func (k *matMul) Run(c *ops.Call) error {
 	j.describe(c)
 	j.chooseRows()
 	depth, columns := j.right.K, j.right.N
-	j.split = newSplit(k.isa, Threads(c), j.count, j.rows.extent, depth, columns, rowsFor(depth, columns))
+	width := k.isa.PanelWidth(columns)
 	if k.packed {
-		j.split.skipZeros(k.isa, Rows{Data: j.data[operandA], Stride: j.rows.strides[operandA]}, j.rows.extent, depth)
+		width = k.weights.panels.Width
+	}
+	j.split = newSplit(k.isa, Threads(c), j.count, j.rows.extent, depth, columns, width, rowsFor(depth, columns))
+	if k.packed {
+		j.split.skipZeros(&k.weights, Rows{Data: j.data[operandA], Stride: j.rows.strides[operandA]}, j.rows.extent, depth)
 	}
 	j.perTask = max(leastWork/(max(j.rows.extent, 8)*max(depth, 16)*max(columns, 16)), 1)
 
@@ -196,7 +200,9 @@ func (j *matMulJob) Do(w *Worker, index int) {
 	g := Gemm{M: rows, N: columns, K: j.right.K}
 	j.finishing.apply(&g, column)
 	var room []float32
-	if !j.packed && !j.inPlace && !j.prepacked {
+	if j.packed {
+		room = Scratch[float32](w, j.weights.room(rows, g.K))
+	} else if !j.inPlace && !j.prepacked {
 		room = Scratch[float32](w, j.right.PackedSize(j.isa))
 	}
 	from, to := Block(j.count, j.perTask, index/j.split.tasks())
@@ -206,16 +212,18 @@ func (j *matMulJob) Do(w *Worker, index int) {
 			return Rows{Data: tail(j.data[i], at[i]+row*j.rows.strides[i]+column), Stride: j.rows.strides[i]}
 		}
 		g.A, g.C, g.Residual = operand(operandA, 0), operand(operandC, column), operand(operandResidual, column)
+		if j.packed {
+			j.split.multiply(&g, &j.weights, column, room)
+			continue
+		}
 		g.B = j.panels(tail(j.data[operandB], at[operandB]), room).From(0, column)
-		j.split.run(j.isa, &g)
+		g.Run(j.isa)
 	}
 }
 
 // panels returns the matrix of B that starts at data.
 func (j *matMulJob) panels(data, room []float32) Panels {
 	switch {
-	case j.packed:
-		return j.weights
 	case j.inPlace:
 		return RowMajor(j.isa, data, j.right.N, j.right.KStride)
 	case j.prepacked:

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/plugins/optest"
@@ -58,11 +59,11 @@ func TestMatMulInManyTasks(t *testing.T) {
 	})
 }
 
-// rectified zeroes the negative values of a case's first input.
+// rectified zeroes most values of a case's first input.
 func rectified(c optest.Case) optest.Case {
 	data := tensor.Data[float32](c.In[0])
 	for i, x := range data {
-		data[i] = max(x, 0)
+		data[i] = max(x-0.3, 0)
 	}
 	return c
 }
@@ -71,6 +72,27 @@ func TestProductsSkipZeros(t *testing.T) {
 	product := matMulCase(6, tensor.Shape{101, 128}, tensor.Shape{128, 256})
 	product.Const = []int{1}
 	optest.Run(t, ops.Def{}, []optest.Case{rectified(product), rectified(layer(1, 64, 15, 17, 128, 1, 2))})
+}
+
+// From 128 rows and columns on, dense weights are paired on the machines where that pays.
+func TestProductsWithLargeWeights(t *testing.T) {
+	product := matMulCase(7, tensor.Shape{2, 9, 144}, tensor.Shape{144, 160})
+	product.Const = []int{1}
+	selection := matMulCase(8, tensor.Shape{9, 128}, tensor.Shape{128, 128})
+	selection.Const, selection.In[1] = []int{1}, tensor.New(tensor.Float32, 128, 128)
+	for i := range 128 {
+		tensor.Data[float32](selection.In[1])[i*128+i] = 1
+		tensor.Data[float32](selection.In[0])[i] *= float32(i%2)*1e6 + 1 // would swamp its neighbour in a pair
+	}
+	selection.Name, selection.Want = "identity", selection.In[:1]
+	halfEmpty := layer(1, 128, 10, 10, 128, 3, 1)
+	halfEmpty.Op = cpu.WinogradConv{Conv: halfEmpty.Op.(std.Conv), Form: 1}
+	for i, data := 0, tensor.Data[float32](halfEmpty.In[0]); i < len(data); i++ {
+		if channel, line := i/100, i/10%10; line > 2 && (channel < 16 || channel >= 64) {
+			data[i] = 0
+		}
+	}
+	optest.Run(t, ops.Def{}, []optest.Case{product, selection, layer(1, 128, 5, 7, 128, 1, 2), halfEmpty})
 }
 
 func BenchmarkMatMul(b *testing.B) {

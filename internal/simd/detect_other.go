@@ -3,3 +3,5 @@
 package simd
 
 func detect() []ISA { return nil }
+
+func separateAdders() bool { return false }

@@ -73,9 +73,9 @@ type Gemm struct {
 	Blocked bool
 	Clamp   bool // limit results to [Lo, Hi]; NaN passes
 	Lo, Hi  float32
-	// Memory to bring into cache meanwhile, both optional: Next starts with the B of the caller's
-	// next product, and Fetch is anything else that it needs soon.
-	Next, Fetch []float32
+	// Memory to bring into cache meanwhile, all optional: Next starts with the B of the caller's
+	// next product, NextRows is its A, and Fetch is anything else that it needs soon.
+	Next, NextRows, Fetch []float32
 }
 
 // passDepth is the most rows of B in one pass over C. It keeps a panel, the next one, and a block
@@ -85,12 +85,21 @@ const passDepth = 640
 // Run computes the product. It panics if B, Bias or an index is too short.
 func (g *Gemm) Run(isa ISA) {
 	var p gemmArgs
-	if !g.prepare(isa, &p, g.K) {
-		return
+	if g.prepare(isa, &p, g.K) {
+		g.passes(isa, &p, nil)
 	}
+}
+
+// passes runs the kernel, the paired one if paired is set, over all of B.
+func (g *Gemm) passes(isa ISA, p *gemmArgs, paired *Paired) {
 	taps := p.taps
-	if g.Fetch != nil {
-		p.data.set(g.Fetch, g.M*taps*g.K*((g.N+g.B.Width-1)/g.B.Width), isa.TileRows(g.B.Width))
+	if p.tileRows = isa.TileRows(g.B.Width); paired != nil {
+		p.tileRows = isa.PairedTileRows()
+	}
+	if g.Fetch != nil || g.NextRows != nil {
+		values := g.M * taps * g.K * ((g.N + g.B.Width - 1) / g.B.Width)
+		p.data.set(g.Fetch, values, p.tileRows)
+		p.nextRows.set(g.NextRows, values, p.tileRows)
 	}
 	passTaps, passK := taps, g.K
 	switch {
@@ -110,11 +119,17 @@ func (g *Gemm) Run(isa ISA) {
 		after := g.Next
 		if tap < taps {
 			after = g.B.Data[(row+rows)*g.B.Stride:]
-		} else if g.Clamp {
-			p.clamp = 1
+		} else {
+			p.clamp = flag(g.Clamp)
 		}
-		g.pass(isa, &p, row, rows, after)
+		g.pass(isa, p, paired, row, rows, after)
 		p.accumulate, p.residual = 1, rowTable{}
+		if paired != nil { // the corrections are for the whole sum, and have now been made
+			p.tiles = &unsafe.Slice(p.tiles, rows*p.tileRows+1)[rows*p.tileRows]
+			for i, factors := 0, unsafe.Slice(p.factors, g.M); i < g.M; i++ {
+				factors[i].start = 0
+			}
+		}
 	}
 }
 
@@ -125,7 +140,7 @@ func evenShare(total, limit int) int {
 }
 
 // pass multiplies by some rows of every panel. While on each it fetches the next, and then after.
-func (g *Gemm) pass(isa ISA, p *gemmArgs, row, rows int, after []float32) {
+func (g *Gemm) pass(isa ISA, p *gemmArgs, paired *Paired, row, rows int, after []float32) {
 	size := 0 // of what to fetch; the rows of an unpacked panel are not one stretch of memory
 	if g.B.Stride == g.B.Width {
 		size = rows * g.B.Stride
@@ -136,8 +151,15 @@ func (g *Gemm) pass(isa ISA, p *gemmArgs, row, rows int, after []float32) {
 		if n+g.B.Width < g.N && rows > 0 {
 			next = g.B.Data[b+g.B.Step:]
 		}
-		p.weights.set(next[:min(size, len(next))], g.M*rows, isa.TileRows(g.B.Width))
-		gemmPanel(isa, p)
+		p.weights.set(next[:min(size, len(next))], g.M*rows, p.tileRows)
+		if paired == nil {
+			gemmPanel(isa, p)
+			continue
+		}
+		if p.columnStart, p.columnScale = &zeros[0], &paired.columnScale[n]; row == 0 {
+			p.columnStart = &paired.start[n]
+		}
+		pairedPanel(isa, p)
 	}
 }
 
@@ -163,9 +185,7 @@ func (g *Gemm) RunDepthwise(isa ISA) {
 	if !g.prepare(isa, &p, g.N) {
 		return
 	}
-	if g.Clamp {
-		p.clamp = 1
-	}
+	p.clamp = flag(g.Clamp)
 	for n, b := 0, 0; n < g.N; n, b = n+g.B.Width, b+g.B.Step {
 		g.selectPanel(&p, n, b, p.taps)
 		p.a.skip = p.c.skip
@@ -186,9 +206,7 @@ func (g *Gemm) prepare(isa ISA, p *gemmArgs, widthOfA int) bool {
 	if p.blockMask = -1; g.Blocked && g.K > blockDepth {
 		p.blockMask = blockDepth*floatSize - 1
 	}
-	if g.Accumulate {
-		p.accumulate = 1
-	}
+	p.accumulate = flag(g.Accumulate)
 	p.a.set(&g.A, (p.taps-1)*g.TapStep+g.M, widthOfA)
 	p.c.set(&g.C, g.M, g.N)
 	if g.Residual.Data != nil {
@@ -213,10 +231,19 @@ func (g *Gemm) selectPanel(p *gemmArgs, n, b, rows int) {
 // blockDepth is the terms in a block of a [Gemm.Blocked] sum.
 const blockDepth = 32
 
+const mostTileRows = 8
+
+func flag(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 const floatSize, cacheLine = 4, 64
 
 // zeros stands in for absent rows. Nothing writes to it.
-var zeros [MaxChannels]float32
+var zeros [mostTileRows * MaxChannels]float32
 
 // gemmArgs is the product of all rows with one panel. Lengths are in bytes, counts in items.
 type gemmArgs struct {
@@ -227,9 +254,18 @@ type gemmArgs struct {
 	panelStep               int
 	rows, columns           int
 	taps, tapStep, firstTap int // the last two count entries of a
-	weights, data           stream
+	weights, data, nextRows stream
 	accumulate, clamp       int
 	lo, hi                  float32
+	tileRows                int
+
+	// For paired products.
+	tiles                              *float32 // of normalised rows
+	tileStep                           int
+	perTerm                            float32 // the reciprocal of the depth
+	factors                            *rowFactors
+	rowScale, columnStart, columnScale *float32
+	ahead                              int // from a row of a to the one to prefetch
 }
 
 // rowTable is [Rows] as kernels read it. A row is present if its offset is in [0, limit), and is

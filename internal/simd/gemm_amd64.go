@@ -54,3 +54,20 @@ func skippingPanelsAVX2(p *gemmArgs)
 
 //go:noescape
 func skippingPanelsAVX512(p *gemmArgs)
+
+func skippingScaledPanels(isa ISA, p *gemmArgs) {
+	switch isa {
+	case AVX2:
+		skippingScaledPanelsAVX2(p)
+	case AVX512:
+		skippingScaledPanelsAVX512(p)
+	default:
+		skippingScaledPanelsPortable(p)
+	}
+}
+
+//go:noescape
+func skippingScaledPanelsAVX2(p *gemmArgs)
+
+//go:noescape
+func skippingScaledPanelsAVX512(p *gemmArgs)

@@ -666,6 +666,22 @@ loop57:
 
 end56:
 	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end58
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+
+loop59:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop59
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end58:
+	NOP
 
 end53:
 	NOP
@@ -757,9 +773,9 @@ end53:
 	MOVQ         R10, R12
 	ANDQ         gemmArgs_blockMask+0(AX), R12
 	CMPQ         R12, $+0
-	JNE          end58
+	JNE          end60
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JGE          end59
+	JGE          end61
 	MOVQ         240(SP), R12
 	VMOVUPS      (R12), Y12
 	VADDPS       Y12, Y0, Y0
@@ -810,10 +826,10 @@ end53:
 	VMOVUPS      Y11, 352(R12)
 	VXORPS       Y11, Y11, Y11
 
-end59:
+end61:
 	NOP
 
-end58:
+end60:
 	NOP
 	CMPQ R10, 232(SP)
 	JLT  loop52
@@ -821,9 +837,9 @@ end58:
 end51:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end60
+	JGE  end62
 
-loop61:
+loop63:
 	NOP
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -848,9 +864,9 @@ loop61:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop61
+	JLT          loop63
 
-end60:
+end62:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
@@ -858,7 +874,7 @@ end60:
 	CMPQ    24(SP), $+0
 	JGT     loop36
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end62
+	JEQ     end64
 	MOVQ    240(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -885,10 +901,10 @@ end60:
 	VMOVUPS 352(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end62:
+end64:
 	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end63
+	JEQ     end65
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -920,10 +936,10 @@ end62:
 	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end63:
+end65:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end64
+	JEQ          end66
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -951,7 +967,7 @@ end63:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end64:
+end66:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Y0, (CX)
@@ -980,7 +996,7 @@ end64:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end66
+	JLE     end68
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+8, CX
 	NEGQ    CX
@@ -988,20 +1004,20 @@ end2:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 6 rows by 16 columns.
-loop67:
+loop69:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end69
+	JNE   end71
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end70
+	JLE   end72
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end70:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1010,34 +1026,8 @@ end70:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end71
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end72
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end72:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end73
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
@@ -1045,74 +1035,15 @@ end73:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end74
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end75
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	JMP        end68
-
-end69:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end76
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end76:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end77
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end77:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end78
-	MOVLQSX    8(DX), BX
+	JLE        end74
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1121,11 +1052,11 @@ end78:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end79
-	MOVLQSX    12(DX), BX
+	JLE        end75
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1134,11 +1065,11 @@ end79:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end80
-	MOVLQSX    16(DX), BX
+	JLE        end76
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end76:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1147,12 +1078,97 @@ end80:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end77
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	JMP        end70
+
+end71:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end78
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end79
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end80
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end81
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end82
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end82:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end83
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end81:
+end83:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1160,22 +1176,22 @@ end81:
 	MOVQ       CX, 72(SP)
 	PREFETCHT0 (CX)
 
-end68:
+end70:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end82
+	JEQ   end84
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end84
+	JNE   end86
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end85
+	JLE   end87
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end85:
+end87:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1184,34 +1200,8 @@ end85:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end86
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end87
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end87:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end88
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end88:
@@ -1219,74 +1209,15 @@ end88:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end89
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end90
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	JMP        end83
-
-end84:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end91
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end91:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end92
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end92:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end93
-	MOVLQSX    8(DX), BX
+	JLE        end89
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1295,11 +1226,11 @@ end93:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end94
-	MOVLQSX    12(DX), BX
+	JLE        end90
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1308,11 +1239,11 @@ end94:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end95
-	MOVLQSX    16(DX), BX
+	JLE        end91
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end91:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1321,12 +1252,97 @@ end95:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end92
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	JMP        end85
+
+end86:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end93
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end94
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end95
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end96
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end96:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end97
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end97:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end98
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end96:
+end98:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -1334,13 +1350,13 @@ end96:
 	MOVQ       CX, 136(SP)
 	PREFETCHT0 (CX)
 
-end83:
+end85:
 	NOP
 
-end82:
+end84:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end98
+	JEQ        end100
 	MOVQ       32(SP), CX
 	VMOVUPS    (CX), Y1
 	VMASKMOVPS 32(CX), Y0, Y2
@@ -1359,9 +1375,9 @@ end82:
 	MOVQ       72(SP), CX
 	VMOVUPS    (CX), Y11
 	VMASKMOVPS 32(CX), Y0, Y12
-	JMP        end97
+	JMP        end99
 
-end98:
+end100:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -1379,10 +1395,10 @@ end98:
 	VMOVAPS    Y2, Y10
 	VMOVAPS    Y2, Y12
 
-end97:
+end99:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end99
+	JEQ     end101
 	MOVQ    240(SP), CX
 	VMOVUPS Y1, (CX)
 	VXORPS  Y1, Y1, Y1
@@ -1409,7 +1425,7 @@ end97:
 	VMOVUPS Y12, 352(CX)
 	VXORPS  Y12, Y12, Y12
 
-end99:
+end101:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -1418,20 +1434,20 @@ end99:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop100:
+loop102:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end102
+	JNE   end104
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end103
+	JLE   end105
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end103:
+end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1439,11 +1455,11 @@ end103:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end104
+	JLE     end106
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end104:
+end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1451,11 +1467,11 @@ end104:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end105
+	JLE     end107
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end105:
+end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1463,11 +1479,11 @@ end105:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end106
+	JLE     end108
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end106:
+end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1475,11 +1491,11 @@ end106:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end107
+	JLE     end109
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end107:
+end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -1487,29 +1503,29 @@ end107:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end108
+	JLE     end110
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end108:
+end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end101
+	JMP     end103
 
-end102:
+end104:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end109
+	JLE     end111
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end109:
+end111:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1517,11 +1533,11 @@ end109:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end110
+	JLE     end112
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end110:
+end112:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -1529,11 +1545,11 @@ end110:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end111
+	JLE     end113
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end111:
+end113:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1541,11 +1557,11 @@ end111:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end112
+	JLE     end114
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end112:
+end114:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -1553,11 +1569,11 @@ end112:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end113
+	JLE     end115
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end113:
+end115:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -1565,30 +1581,30 @@ end113:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end114
+	JLE     end116
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end114:
+end116:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end101:
+end103:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 232(SP)
-	JGE  end115
+	JGE  end117
 
-loop116:
+loop118:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end117
+	JNE        end119
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -1600,25 +1616,9 @@ loop116:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end118
+	JCC        end120
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
-
-loop119:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop119
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
-
-end118:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end120
-	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop121:
 	NOP
@@ -1626,12 +1626,44 @@ loop121:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop121
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
 end120:
 	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end122
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-end117:
+loop123:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop123
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end122:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end124
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+
+loop125:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop125
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end124:
+	NOP
+
+end119:
 	NOP
 	VMOVUPS      (CX), Y13
 	VMASKMOVPS   32(CX), Y0, Y14
@@ -1721,9 +1753,9 @@ end117:
 	MOVQ         R10, R12
 	ANDQ         gemmArgs_blockMask+0(AX), R12
 	CMPQ         R12, $+0
-	JNE          end122
+	JNE          end126
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JGE          end123
+	JGE          end127
 	MOVQ         240(SP), R12
 	VMOVUPS      (R12), Y13
 	VADDPS       Y13, Y1, Y1
@@ -1774,20 +1806,20 @@ end117:
 	VMOVUPS      Y12, 352(R12)
 	VXORPS       Y12, Y12, Y12
 
-end123:
+end127:
 	NOP
 
-end122:
+end126:
 	NOP
 	CMPQ R10, 232(SP)
-	JLT  loop116
+	JLT  loop118
 
-end115:
+end117:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end124
+	JGE  end128
 
-loop125:
+loop129:
 	NOP
 	VMOVUPS      (CX), Y13
 	VMASKMOVPS   32(CX), Y0, Y14
@@ -1812,17 +1844,17 @@ loop125:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop125
+	JLT          loop129
 
-end124:
+end128:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop100
+	JGT     loop102
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end126
+	JEQ     end130
 	MOVQ    240(SP), CX
 	VMOVUPS (CX), Y13
 	VADDPS  Y13, Y1, Y1
@@ -1849,10 +1881,10 @@ end124:
 	VMOVUPS 352(CX), Y13
 	VADDPS  Y13, Y12, Y12
 
-end126:
+end130:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end127
+	JEQ        end131
 	MOVQ       96(SP), CX
 	VMOVUPS    (CX), Y13
 	VADDPS     Y13, Y1, Y1
@@ -1884,10 +1916,10 @@ end126:
 	VMASKMOVPS 32(CX), Y0, Y13
 	VADDPS     Y13, Y12, Y12
 
-end127:
+end131:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end128
+	JEQ          end132
 	VBROADCASTSS gemmArgs_lo+0(AX), Y13
 	VBROADCASTSS gemmArgs_hi+0(AX), Y14
 	VMAXPS       Y1, Y13, Y1
@@ -1915,7 +1947,7 @@ end127:
 	VMAXPS       Y12, Y13, Y12
 	VMINPS       Y12, Y14, Y12
 
-end128:
+end132:
 	NOP
 	MOVQ       32(SP), CX
 	VMOVUPS    Y1, (CX)
@@ -1938,10 +1970,10 @@ end128:
 	ADDQ       $+6, (SP)
 	SUBQ       $+6, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop67
-	JMP        end65
+	JGT        loop69
+	JMP        end67
 
-end66:
+end68:
 	NOP
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+0, CX
@@ -1950,20 +1982,20 @@ end66:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop129:
+loop133:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end131
+	JNE   end135
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end132
+	JLE   end136
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end132:
+end136:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -1972,60 +2004,8 @@ end132:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end133
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end133:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end134
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end134:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end135
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end135:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end136
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end136:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end137
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -2033,74 +2013,15 @@ end137:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end138
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end139
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end130
-
-end131:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end140
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end141
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end142
-	MOVLQSX    8(DX), BX
+	JLE        end138
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end142:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2109,11 +2030,11 @@ end142:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end143
-	MOVLQSX    12(DX), BX
+	JLE        end139
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end143:
+end139:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2122,11 +2043,11 @@ end143:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end144
-	MOVLQSX    16(DX), BX
+	JLE        end140
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2135,11 +2056,11 @@ end144:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end145
-	MOVLQSX    20(DX), BX
+	JLE        end141
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2148,11 +2069,11 @@ end145:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end146
-	MOVLQSX    24(DX), BX
+	JLE        end142
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2161,12 +2082,123 @@ end146:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end143
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end143:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end134
+
+end135:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end144
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end144:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end145
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end146
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end147
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end148
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end149
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end150
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end151
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -2174,22 +2206,22 @@ end147:
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 
-end130:
+end134:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end148
+	JEQ   end152
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end150
+	JNE   end154
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end151
+	JLE   end155
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end151:
+end155:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2198,60 +2230,8 @@ end151:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end152
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end152:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end153
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end153:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end154
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end154:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end155
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end155:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end156
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -2259,74 +2239,15 @@ end156:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end157
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end158
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end158:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	JMP        end149
-
-end150:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end159
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end160
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end161
-	MOVLQSX    8(DX), BX
+	JLE        end157
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2335,11 +2256,11 @@ end161:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end162
-	MOVLQSX    12(DX), BX
+	JLE        end158
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end162:
+end158:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2348,11 +2269,11 @@ end162:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end163
-	MOVLQSX    16(DX), BX
+	JLE        end159
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2361,11 +2282,11 @@ end163:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end164
-	MOVLQSX    20(DX), BX
+	JLE        end160
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2374,11 +2295,11 @@ end164:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end165
-	MOVLQSX    24(DX), BX
+	JLE        end161
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2387,12 +2308,123 @@ end165:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end162
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end153
+
+end154:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end163
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end163:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end164
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end165
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end166
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end167
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end168
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end168:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end169
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end169:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end170
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end170:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -2400,13 +2432,13 @@ end166:
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 
-end149:
+end153:
 	NOP
 
-end148:
+end152:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end168
+	JEQ        end172
 	MOVQ       32(SP), CX
 	VMASKMOVPS (CX), Y0, Y1
 	MOVQ       40(SP), CX
@@ -2423,9 +2455,9 @@ end148:
 	VMASKMOVPS (CX), Y0, Y7
 	MOVQ       88(SP), CX
 	VMASKMOVPS (CX), Y0, Y8
-	JMP        end167
+	JMP        end171
 
-end168:
+end172:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -2439,10 +2471,10 @@ end168:
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y1, Y8
 
-end167:
+end171:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end169
+	JEQ     end173
 	MOVQ    240(SP), CX
 	VMOVUPS Y1, (CX)
 	VXORPS  Y1, Y1, Y1
@@ -2461,7 +2493,7 @@ end167:
 	VMOVUPS Y8, 224(CX)
 	VXORPS  Y8, Y8, Y8
 
-end169:
+end173:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -2470,20 +2502,20 @@ end169:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop170:
+loop174:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end172
+	JNE   end176
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end173
+	JLE   end177
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end173:
+end177:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2491,11 +2523,11 @@ end173:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end174
+	JLE     end178
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end174:
+end178:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2503,11 +2535,11 @@ end174:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end175
+	JLE     end179
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end175:
+end179:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2515,11 +2547,11 @@ end175:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end176
+	JLE     end180
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end176:
+end180:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2527,11 +2559,11 @@ end176:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end177
+	JLE     end181
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end177:
+end181:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -2539,11 +2571,11 @@ end177:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end178
+	JLE     end182
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end178:
+end182:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -2551,11 +2583,11 @@ end178:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end179
+	JLE     end183
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end179:
+end183:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -2563,29 +2595,29 @@ end179:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end180
+	JLE     end184
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end180:
+end184:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end171
+	JMP     end175
 
-end172:
+end176:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end181
+	JLE     end185
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end181:
+end185:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2593,11 +2625,11 @@ end181:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end182
+	JLE     end186
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end182:
+end186:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -2605,11 +2637,11 @@ end182:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end183
+	JLE     end187
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end183:
+end187:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2617,11 +2649,11 @@ end183:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end184
+	JLE     end188
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end184:
+end188:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -2629,11 +2661,11 @@ end184:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end185
+	JLE     end189
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end185:
+end189:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -2641,11 +2673,11 @@ end185:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end186
+	JLE     end190
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end186:
+end190:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -2653,11 +2685,11 @@ end186:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end187
+	JLE     end191
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end187:
+end191:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -2665,25 +2697,25 @@ end187:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end188
+	JLE     end192
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end188:
+end192:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end171:
+end175:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 232(SP)
-	JGE  end189
+	JGE  end193
 
-loop190:
+loop194:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -2763,9 +2795,9 @@ loop190:
 	MOVQ         R12, R14
 	ANDQ         gemmArgs_blockMask+0(AX), R14
 	CMPQ         R14, $+0
-	JNE          end191
+	JNE          end195
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JGE          end192
+	JGE          end196
 	MOVQ         240(SP), R14
 	VMOVUPS      (R14), Y9
 	VADDPS       Y9, Y1, Y1
@@ -2800,20 +2832,20 @@ loop190:
 	VMOVUPS      Y8, 224(R14)
 	VXORPS       Y8, Y8, Y8
 
-end192:
+end196:
 	NOP
 
-end191:
+end195:
 	NOP
 	CMPQ R12, 232(SP)
-	JLT  loop190
+	JLT  loop194
 
-end189:
+end193:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end193
+	JGE  end197
 
-loop194:
+loop198:
 	NOP
 	VMASKMOVPS   (CX), Y0, Y9
 	VBROADCASTSS (DX)(R12*1), Y10
@@ -2835,17 +2867,17 @@ loop194:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop194
+	JLT          loop198
 
-end193:
+end197:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop170
+	JGT     loop174
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end195
+	JEQ     end199
 	MOVQ    240(SP), CX
 	VMOVUPS (CX), Y9
 	VADDPS  Y9, Y1, Y1
@@ -2864,10 +2896,10 @@ end193:
 	VMOVUPS 224(CX), Y9
 	VADDPS  Y9, Y8, Y8
 
-end195:
+end199:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end196
+	JEQ        end200
 	MOVQ       96(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -2893,10 +2925,10 @@ end195:
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end196:
+end200:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end197
+	JEQ          end201
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -2916,7 +2948,7 @@ end196:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end197:
+end201:
 	NOP
 	MOVQ       32(SP), CX
 	VMASKMOVPS Y1, Y0, (CX)
@@ -2937,9 +2969,9 @@ end197:
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop129
+	JGT        loop133
 
-end65:
+end67:
 	NOP
 
 end1:
@@ -3746,6 +3778,22 @@ loop57:
 
 end56:
 	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end58
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+
+loop59:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop59
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end58:
+	NOP
 
 end53:
 	NOP
@@ -3893,9 +3941,9 @@ end53:
 	MOVQ         R10, R12
 	ANDQ         gemmArgs_blockMask+0(AX), R12
 	CMPQ         R12, $+0
-	JNE          end58
+	JNE          end60
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JGE          end59
+	JGE          end61
 	MOVQ         432(SP), R12
 	VMOVUPS      (R12), Z24
 	VADDPS       Z24, Z0, Z0
@@ -3994,10 +4042,10 @@ end53:
 	VMOVUPS      Z23, 1472(R12)
 	VXORPS       Z23, Z23, Z23
 
-end59:
+end61:
 	NOP
 
-end58:
+end60:
 	NOP
 	CMPQ R10, 424(SP)
 	JLT  loop52
@@ -4005,9 +4053,9 @@ end58:
 end51:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end60
+	JGE  end62
 
-loop61:
+loop63:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -4046,9 +4094,9 @@ loop61:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop61
+	JLT          loop63
 
-end60:
+end62:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
@@ -4056,7 +4104,7 @@ end60:
 	CMPQ    24(SP), $+0
 	JGT     loop36
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end62
+	JEQ     end64
 	MOVQ    432(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -4107,10 +4155,10 @@ end60:
 	VMOVUPS 1472(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end62:
+end64:
 	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end63
+	JEQ     end65
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -4166,10 +4214,10 @@ end62:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end63:
+end65:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end64
+	JEQ          end66
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -4221,7 +4269,7 @@ end63:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end64:
+end66:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -4262,7 +4310,7 @@ end64:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end66
+	JLE   end68
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -4270,20 +4318,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop67:
+loop69:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end69
+	JNE   end71
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end70
+	JLE   end72
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end70:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -4295,40 +4343,8 @@ end70:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end71
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end72
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end72:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end73
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
@@ -4336,77 +4352,6 @@ end73:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end74
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end75
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end68
-
-end69:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end76
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end76:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end77
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end77:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -4414,11 +4359,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end78
-	MOVLQSX    8(DX), BX
+	JLE        end74
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -4430,11 +4375,11 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end79
-	MOVLQSX    12(DX), BX
+	JLE        end75
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -4446,11 +4391,11 @@ end79:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end80
-	MOVLQSX    16(DX), BX
+	JLE        end76
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end76:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -4462,12 +4407,115 @@ end80:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end77
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end70
+
+end71:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end78
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end79
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end80
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end81
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end82
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end82:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end83
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end81:
+end83:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -4478,22 +4526,22 @@ end81:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end68:
+end70:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end82
+	JEQ   end84
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end84
+	JNE   end86
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end85
+	JLE   end87
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end85:
+end87:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4505,40 +4553,8 @@ end85:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end86
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end87
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end87:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end88
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end88:
@@ -4546,77 +4562,6 @@ end88:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end89
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end90
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end83
-
-end84:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end91
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end91:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end92
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end92:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -4624,11 +4569,11 @@ end92:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end93
-	MOVLQSX    8(DX), BX
+	JLE        end89
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4640,11 +4585,11 @@ end93:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end94
-	MOVLQSX    12(DX), BX
+	JLE        end90
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4656,11 +4601,11 @@ end94:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end95
-	MOVLQSX    16(DX), BX
+	JLE        end91
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end91:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4672,12 +4617,115 @@ end95:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end92
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end85
+
+end86:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end93
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end94
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end95
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end96
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end96:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end97
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end97:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end98
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end96:
+end98:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -4688,13 +4736,13 @@ end96:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end83:
+end85:
 	NOP
 
-end82:
+end84:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end98
+	JEQ       end100
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -4725,9 +4773,9 @@ end82:
 	VMOVUPS   64(CX), Z21
 	VMOVUPS   128(CX), Z22
 	VMOVUPS.Z 192(CX), K1, Z23
-	JMP       end97
+	JMP       end99
 
-end98:
+end100:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -4757,10 +4805,10 @@ end98:
 	VMOVAPS   Z3, Z19
 	VMOVAPS   Z3, Z23
 
-end97:
+end99:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end99
+	JEQ     end101
 	MOVQ    432(SP), CX
 	VMOVUPS Z0, (CX)
 	VXORPS  Z0, Z0, Z0
@@ -4811,7 +4859,7 @@ end97:
 	VMOVUPS Z23, 1472(CX)
 	VXORPS  Z23, Z23, Z23
 
-end99:
+end101:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -4820,20 +4868,20 @@ end99:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop100:
+loop102:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end102
+	JNE   end104
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end103
+	JLE   end105
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end103:
+end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4841,11 +4889,11 @@ end103:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end104
+	JLE     end106
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end104:
+end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4853,11 +4901,11 @@ end104:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end105
+	JLE     end107
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end105:
+end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4865,11 +4913,11 @@ end105:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end106
+	JLE     end108
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end106:
+end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4877,11 +4925,11 @@ end106:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end107
+	JLE     end109
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end107:
+end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -4889,29 +4937,29 @@ end107:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end108
+	JLE     end110
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end108:
+end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
-	JMP     end101
+	JMP     end103
 
-end102:
+end104:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end109
+	JLE     end111
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end109:
+end111:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4919,11 +4967,11 @@ end109:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end110
+	JLE     end112
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end110:
+end112:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -4931,11 +4979,11 @@ end110:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end111
+	JLE     end113
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end111:
+end113:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4943,11 +4991,11 @@ end111:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end112
+	JLE     end114
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end112:
+end114:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -4955,11 +5003,11 @@ end112:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end113
+	JLE     end115
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end113:
+end115:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -4967,30 +5015,30 @@ end113:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end114
+	JLE     end116
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end114:
+end116:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R9
 
-end101:
+end103:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end115
+	JGE  end117
 
-loop116:
+loop118:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end117
+	JNE        end119
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -5002,25 +5050,9 @@ loop116:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end118
+	JCC        end120
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
-
-loop119:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop119
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
-
-end118:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end120
-	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop121:
 	NOP
@@ -5028,12 +5060,44 @@ loop121:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop121
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
 end120:
 	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end122
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
-end117:
+loop123:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop123
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+
+end122:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end124
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+
+loop125:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop125
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end124:
+	NOP
+
+end119:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -5179,9 +5243,9 @@ end117:
 	MOVQ         R10, R12
 	ANDQ         gemmArgs_blockMask+0(AX), R12
 	CMPQ         R12, $+0
-	JNE          end122
+	JNE          end126
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JGE          end123
+	JGE          end127
 	MOVQ         432(SP), R12
 	VMOVUPS      (R12), Z24
 	VADDPS       Z24, Z0, Z0
@@ -5280,20 +5344,20 @@ end117:
 	VMOVUPS      Z23, 1472(R12)
 	VXORPS       Z23, Z23, Z23
 
-end123:
+end127:
 	NOP
 
-end122:
+end126:
 	NOP
 	CMPQ R10, 424(SP)
-	JLT  loop116
+	JLT  loop118
 
-end115:
+end117:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end124
+	JGE  end128
 
-loop125:
+loop129:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -5332,17 +5396,17 @@ loop125:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop125
+	JLT          loop129
 
-end124:
+end128:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop100
+	JGT     loop102
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end126
+	JEQ     end130
 	MOVQ    432(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -5393,10 +5457,10 @@ end124:
 	VMOVUPS 1472(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end126:
+end130:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end127
+	JEQ       end131
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -5452,10 +5516,10 @@ end126:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end127:
+end131:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end128
+	JEQ          end132
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -5507,7 +5571,7 @@ end127:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end128:
+end132:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5542,13 +5606,13 @@ end128:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop67
-	JMP     end65
+	JGT     loop69
+	JMP     end67
 
-end66:
+end68:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end130
+	JLE   end134
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -5556,20 +5620,20 @@ end66:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop131:
+loop135:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end133
+	JNE   end137
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end134
+	JLE   end138
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end134:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5580,68 +5644,8 @@ end134:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end135
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end135:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end136
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end136:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end137
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end137:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end138
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end139
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end139:
@@ -5649,84 +5653,17 @@ end139:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end140
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end141
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end132
-
-end133:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end142
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end142:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end143
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end143:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end144
-	MOVLQSX    8(DX), BX
+	JLE        end140
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5737,11 +5674,11 @@ end144:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end145
-	MOVLQSX    12(DX), BX
+	JLE        end141
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5752,11 +5689,11 @@ end145:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end146
-	MOVLQSX    16(DX), BX
+	JLE        end142
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5767,11 +5704,11 @@ end146:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end147
-	MOVLQSX    20(DX), BX
+	JLE        end143
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5782,11 +5719,11 @@ end147:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end148
-	MOVLQSX    24(DX), BX
+	JLE        end144
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end148:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5797,12 +5734,139 @@ end148:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end145
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end136
+
+end137:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end146
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end147
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end148
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end149
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end150
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end151
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end151:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end152
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end152:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end153
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end149:
+end153:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -5812,22 +5876,22 @@ end149:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end132:
+end136:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end150
+	JEQ   end154
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end152
+	JNE   end156
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end153
+	JLE   end157
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end153:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -5838,68 +5902,8 @@ end153:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end154
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end154:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end155
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end155:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end156
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end156:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end157
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end158
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end158:
@@ -5907,84 +5911,17 @@ end158:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end159
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end160
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end151
-
-end152:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end161
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end161:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end162
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end162:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end163
-	MOVLQSX    8(DX), BX
+	JLE        end159
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -5995,11 +5932,11 @@ end163:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end164
-	MOVLQSX    12(DX), BX
+	JLE        end160
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6010,11 +5947,11 @@ end164:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end165
-	MOVLQSX    16(DX), BX
+	JLE        end161
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6025,11 +5962,11 @@ end165:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end166
-	MOVLQSX    20(DX), BX
+	JLE        end162
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end162:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6040,11 +5977,11 @@ end166:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end167
-	MOVLQSX    24(DX), BX
+	JLE        end163
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end167:
+end163:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6055,12 +5992,139 @@ end167:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end164
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end155
+
+end156:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end165
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end166
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end167
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end168
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end168:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end169
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end169:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end170
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end170:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end171
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end171:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end172
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end168:
+end172:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6070,13 +6134,13 @@ end168:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end151:
+end155:
 	NOP
 
-end150:
+end154:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end170
+	JEQ       end174
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS   64(CX), Z1
@@ -6109,9 +6173,9 @@ end150:
 	VMOVUPS   (CX), Z21
 	VMOVUPS   64(CX), Z22
 	VMOVUPS.Z 128(CX), K1, Z23
-	JMP       end169
+	JMP       end173
 
-end170:
+end174:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -6141,10 +6205,10 @@ end170:
 	VMOVAPS   Z2, Z20
 	VMOVAPS   Z2, Z23
 
-end169:
+end173:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end171
+	JEQ     end175
 	MOVQ    432(SP), CX
 	VMOVUPS Z0, (CX)
 	VXORPS  Z0, Z0, Z0
@@ -6195,7 +6259,7 @@ end169:
 	VMOVUPS Z23, 1472(CX)
 	VXORPS  Z23, Z23, Z23
 
-end171:
+end175:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -6204,20 +6268,20 @@ end171:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop172:
+loop176:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end174
+	JNE   end178
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end175
+	JLE   end179
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end175:
+end179:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6225,11 +6289,11 @@ end175:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end176
+	JLE     end180
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end176:
+end180:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6237,11 +6301,11 @@ end176:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end177
+	JLE     end181
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end177:
+end181:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6249,11 +6313,11 @@ end177:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end178
+	JLE     end182
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end178:
+end182:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6261,11 +6325,11 @@ end178:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end179
+	JLE     end183
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end179:
+end183:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -6273,11 +6337,11 @@ end179:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end180
+	JLE     end184
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end180:
+end184:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -6285,11 +6349,11 @@ end180:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end181
+	JLE     end185
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end181:
+end185:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -6297,29 +6361,29 @@ end181:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end182
+	JLE     end186
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end182:
+end186:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end173
+	JMP     end177
 
-end174:
+end178:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end183
+	JLE     end187
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end183:
+end187:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6327,11 +6391,11 @@ end183:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end184
+	JLE     end188
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end184:
+end188:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -6339,11 +6403,11 @@ end184:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end185
+	JLE     end189
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end185:
+end189:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6351,11 +6415,11 @@ end185:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end186
+	JLE     end190
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end186:
+end190:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -6363,11 +6427,11 @@ end186:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end187
+	JLE     end191
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end187:
+end191:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -6375,11 +6439,11 @@ end187:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end188
+	JLE     end192
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end188:
+end192:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -6387,11 +6451,11 @@ end188:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end189
+	JLE     end193
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end189:
+end193:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -6399,30 +6463,30 @@ end189:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end190
+	JLE     end194
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end190:
+end194:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end173:
+end177:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end191
+	JGE  end195
 
-loop192:
+loop196:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end193
+	JNE        end197
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -6436,38 +6500,54 @@ loop192:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end194
+	JCC        end198
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop195:
+loop199:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop195
+	JCS        loop199
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end194:
+end198:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end196
+	JCC  end200
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop197:
+loop201:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop197
+	JCS        loop201
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end196:
+end200:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end202
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
+
+loop203:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop203
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+
+end202:
 	NOP
 
-end193:
+end197:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -6617,9 +6697,9 @@ end193:
 	MOVQ         R12, R14
 	ANDQ         gemmArgs_blockMask+0(AX), R14
 	CMPQ         R14, $+0
-	JNE          end198
+	JNE          end204
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JGE          end199
+	JGE          end205
 	MOVQ         432(SP), R14
 	VMOVUPS      (R14), Z24
 	VADDPS       Z24, Z0, Z0
@@ -6718,20 +6798,20 @@ end193:
 	VMOVUPS      Z23, 1472(R14)
 	VXORPS       Z23, Z23, Z23
 
-end199:
+end205:
 	NOP
 
-end198:
+end204:
 	NOP
 	CMPQ R12, 424(SP)
-	JLT  loop192
+	JLT  loop196
 
-end191:
+end195:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end200
+	JGE  end206
 
-loop201:
+loop207:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -6771,17 +6851,17 @@ loop201:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop201
+	JLT          loop207
 
-end200:
+end206:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop172
+	JGT     loop176
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end202
+	JEQ     end208
 	MOVQ    432(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -6832,10 +6912,10 @@ end200:
 	VMOVUPS 1472(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end202:
+end208:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end203
+	JEQ       end209
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -6893,10 +6973,10 @@ end202:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end203:
+end209:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end204
+	JEQ          end210
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -6948,7 +7028,7 @@ end203:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end204:
+end210:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6985,13 +7065,13 @@ end204:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop131
-	JMP     end129
+	JGT     loop135
+	JMP     end133
 
-end130:
+end134:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end206
+	JLE   end212
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -6999,20 +7079,20 @@ end130:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop207:
+loop213:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end209
+	JNE   end215
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end210
+	JLE   end216
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end210:
+end216:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7022,11 +7102,11 @@ end210:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end211
+	JLE        end217
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end211:
+end217:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7036,11 +7116,11 @@ end211:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end212
+	JLE        end218
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end212:
+end218:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7050,99 +7130,8 @@ end212:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end213
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end213:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end214
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end214:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end215
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end215:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end216
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end216:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end217
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end208
-
-end209:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end218
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end219
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end219:
@@ -7150,44 +7139,16 @@ end219:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end220
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end220:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end221
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end221:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end222
-	MOVLQSX    16(DX), BX
+	JLE        end220
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end222:
+end220:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7197,11 +7158,11 @@ end222:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end223
-	MOVLQSX    20(DX), BX
+	JLE        end221
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end223:
+end221:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7211,11 +7172,11 @@ end223:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end224
-	MOVLQSX    24(DX), BX
+	JLE        end222
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end224:
+end222:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7225,12 +7186,131 @@ end224:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end223
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end214
+
+end215:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end224
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end224:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end225
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end225:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end226
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end226:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end227
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end227:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end228
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end228:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end229
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end229:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end230
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end230:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end231
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end225:
+end231:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7239,22 +7319,22 @@ end225:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end208:
+end214:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end226
+	JEQ   end232
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end228
+	JNE   end234
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end229
+	JLE   end235
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end229:
+end235:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7264,11 +7344,11 @@ end229:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end230
+	JLE        end236
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end230:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7278,11 +7358,11 @@ end230:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end231
+	JLE        end237
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end231:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7292,99 +7372,8 @@ end231:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end232
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end232:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end233
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end233:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end234
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end234:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end235
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end235:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end236
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end236:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end227
-
-end228:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end237
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end237:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end238
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end238:
@@ -7392,44 +7381,16 @@ end238:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end239
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end239:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end240
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end240:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end241
-	MOVLQSX    16(DX), BX
+	JLE        end239
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end241:
+end239:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7439,11 +7400,11 @@ end241:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end242
-	MOVLQSX    20(DX), BX
+	JLE        end240
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end242:
+end240:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7453,11 +7414,11 @@ end242:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end243
-	MOVLQSX    24(DX), BX
+	JLE        end241
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end243:
+end241:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7467,12 +7428,131 @@ end243:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end242
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end242:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end233
+
+end234:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end243
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end243:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end244
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end244:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end245
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end245:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end246
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end246:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end247
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end247:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end248
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end248:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end249
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end249:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end250
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end244:
+end250:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7481,13 +7561,13 @@ end244:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end227:
+end233:
 	NOP
 
-end226:
+end232:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end246
+	JEQ       end252
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z0
 	VMOVUPS.Z 64(CX), K1, Z1
@@ -7512,9 +7592,9 @@ end226:
 	MOVQ      88(SP), CX
 	VMOVUPS   (CX), Z14
 	VMOVUPS.Z 64(CX), K1, Z15
-	JMP       end245
+	JMP       end251
 
-end246:
+end252:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -7536,10 +7616,10 @@ end246:
 	VMOVAPS   Z1, Z13
 	VMOVAPS   Z1, Z15
 
-end245:
+end251:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end247
+	JEQ     end253
 	MOVQ    432(SP), CX
 	VMOVUPS Z0, (CX)
 	VXORPS  Z0, Z0, Z0
@@ -7574,7 +7654,7 @@ end245:
 	VMOVUPS Z15, 960(CX)
 	VXORPS  Z15, Z15, Z15
 
-end247:
+end253:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -7583,20 +7663,20 @@ end247:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop248:
+loop254:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end250
+	JNE   end256
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end251
+	JLE   end257
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end251:
+end257:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7604,11 +7684,11 @@ end251:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end252
+	JLE     end258
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end252:
+end258:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7616,11 +7696,11 @@ end252:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end253
+	JLE     end259
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end253:
+end259:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7628,11 +7708,11 @@ end253:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end254
+	JLE     end260
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end254:
+end260:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7640,11 +7720,11 @@ end254:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end255
+	JLE     end261
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end255:
+end261:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7652,11 +7732,11 @@ end255:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end256
+	JLE     end262
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end256:
+end262:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -7664,11 +7744,11 @@ end256:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end257
+	JLE     end263
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end257:
+end263:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -7676,29 +7756,29 @@ end257:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end258
+	JLE     end264
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end258:
+end264:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end249
+	JMP     end255
 
-end250:
+end256:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end259
+	JLE     end265
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end259:
+end265:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7706,11 +7786,11 @@ end259:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end260
+	JLE     end266
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end260:
+end266:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7718,11 +7798,11 @@ end260:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end261
+	JLE     end267
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end261:
+end267:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7730,11 +7810,11 @@ end261:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end262
+	JLE     end268
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end262:
+end268:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7742,11 +7822,11 @@ end262:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end263
+	JLE     end269
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end263:
+end269:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7754,11 +7834,11 @@ end263:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end264
+	JLE     end270
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end264:
+end270:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -7766,11 +7846,11 @@ end264:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end265
+	JLE     end271
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end265:
+end271:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -7778,30 +7858,30 @@ end265:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end266
+	JLE     end272
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end266:
+end272:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
 
-end249:
+end255:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end267
+	JGE  end273
 
-loop268:
+loop274:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end269
+	JNE        end275
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -7815,38 +7895,54 @@ loop268:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end270
+	JCC        end276
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop271:
+loop277:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop271
+	JCS        loop277
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end270:
+end276:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end272
+	JCC  end278
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop273:
+loop279:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop273
+	JCS        loop279
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end272:
+end278:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end280
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
+
+loop281:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop281
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+
+end280:
 	NOP
 
-end269:
+end275:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -7960,9 +8056,9 @@ end269:
 	MOVQ         R12, R14
 	ANDQ         gemmArgs_blockMask+0(AX), R14
 	CMPQ         R14, $+0
-	JNE          end274
+	JNE          end282
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JGE          end275
+	JGE          end283
 	MOVQ         432(SP), R14
 	VMOVUPS      (R14), Z16
 	VADDPS       Z16, Z0, Z0
@@ -8029,20 +8125,20 @@ end269:
 	VMOVUPS      Z15, 960(R14)
 	VXORPS       Z15, Z15, Z15
 
-end275:
+end283:
 	NOP
 
-end274:
+end282:
 	NOP
 	CMPQ R12, 424(SP)
-	JLT  loop268
+	JLT  loop274
 
-end267:
+end273:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end276
+	JGE  end284
 
-loop277:
+loop285:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -8073,17 +8169,17 @@ loop277:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop277
+	JLT          loop285
 
-end276:
+end284:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop248
+	JGT     loop254
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end278
+	JEQ     end286
 	MOVQ    432(SP), CX
 	VMOVUPS (CX), Z16
 	VADDPS  Z16, Z0, Z0
@@ -8118,10 +8214,10 @@ end276:
 	VMOVUPS 960(CX), Z16
 	VADDPS  Z16, Z15, Z15
 
-end278:
+end286:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end279
+	JEQ       end287
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -8163,10 +8259,10 @@ end278:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end279:
+end287:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end280
+	JEQ          end288
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -8202,7 +8298,7 @@ end279:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end280:
+end288:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -8231,10 +8327,10 @@ end280:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop207
-	JMP     end205
+	JGT     loop213
+	JMP     end211
 
-end206:
+end212:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -8243,129 +8339,18 @@ end206:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop281:
+loop289:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end283
+	JNE   end291
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end284
+	JLE   end292
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end284:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end285
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end285:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end286
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end286:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end287
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end287:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end288
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end288:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end289
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end289:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end290
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end290:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end291
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end291:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end282
-
-end283:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end292
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end292:
 	NOP
@@ -8377,7 +8362,7 @@ end292:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end293
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end293:
@@ -8390,7 +8375,7 @@ end293:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end294
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end294:
@@ -8403,7 +8388,7 @@ end294:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end295
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end295:
@@ -8416,7 +8401,7 @@ end295:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end296
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end296:
@@ -8429,7 +8414,7 @@ end296:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end297
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end297:
@@ -8442,7 +8427,7 @@ end297:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end298
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end298:
@@ -8455,7 +8440,7 @@ end298:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end299
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -8466,132 +8451,132 @@ end299:
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
+	JMP        end290
 
-end282:
+end291:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end300
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end302
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end303
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end300
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end300:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end301
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end301:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end302
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end302:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end303
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end303:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+4
 	JLE        end304
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end304:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+5
 	JLE        end305
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end305:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+6
 	JLE        end306
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end306:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end307
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end307:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end308
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end308:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end309
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end309:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end310
-	LEAQ       7(DX), DX
+	JLE        end307
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end310:
+end307:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end301
 
-end302:
+end290:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end311
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end308
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end310
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end311
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end311:
 	NOP
@@ -8603,7 +8588,7 @@ end311:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end312
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end312:
@@ -8616,7 +8601,7 @@ end312:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end313
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end313:
@@ -8629,7 +8614,7 @@ end313:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end314
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end314:
@@ -8642,7 +8627,7 @@ end314:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end315
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end315:
@@ -8655,7 +8640,7 @@ end315:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end316
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end316:
@@ -8668,7 +8653,7 @@ end316:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end317
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end317:
@@ -8681,7 +8666,7 @@ end317:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end318
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -8692,14 +8677,125 @@ end318:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
+	JMP        end309
 
-end301:
+end310:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end319
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end319:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end320
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end320:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end321
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end321:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end322
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end322:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end323
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end323:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end324
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end324:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end325
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end325:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end326
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end326:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end309:
 	NOP
 
-end300:
+end308:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end320
+	JEQ       end328
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z0
 	MOVQ      40(SP), CX
@@ -8716,9 +8812,9 @@ end300:
 	VMOVUPS.Z (CX), K1, Z6
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z7
-	JMP       end319
+	JMP       end327
 
-end320:
+end328:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -8732,10 +8828,10 @@ end320:
 	VMOVAPS   Z0, Z6
 	VMOVAPS   Z0, Z7
 
-end319:
+end327:
 	NOP
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end321
+	JEQ     end329
 	MOVQ    432(SP), CX
 	VMOVUPS Z0, (CX)
 	VXORPS  Z0, Z0, Z0
@@ -8754,7 +8850,7 @@ end319:
 	VMOVUPS Z7, 448(CX)
 	VXORPS  Z7, Z7, Z7
 
-end321:
+end329:
 	NOP
 	MOVQ gemmArgs_b+0(AX), CX
 	MOVQ (SP), DX
@@ -8763,120 +8859,18 @@ end321:
 	MOVQ gemmArgs_taps+0(AX), DX
 	MOVQ DX, 24(SP)
 
-loop322:
+loop330:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end324
+	JNE   end332
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end325
+	JLE   end333
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
-
-end325:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end326
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end326:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end327
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end327:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end328
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end328:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end329
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end329:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end330
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end330:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end331
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end331:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end332
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end332:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
-	JMP     end323
-
-end324:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end333
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end333:
 	NOP
@@ -8887,7 +8881,7 @@ end333:
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
 	JLE     end334
-	MOVLQSX 4(R12), BX
+	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end334:
@@ -8899,7 +8893,7 @@ end334:
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
 	JLE     end335
-	MOVLQSX 8(R12), SI
+	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end335:
@@ -8911,7 +8905,7 @@ end335:
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
 	JLE     end336
-	MOVLQSX 12(R12), DI
+	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end336:
@@ -8923,7 +8917,7 @@ end336:
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
 	JLE     end337
-	MOVLQSX 16(R12), R8
+	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end337:
@@ -8935,7 +8929,7 @@ end337:
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
 	JLE     end338
-	MOVLQSX 20(R12), R9
+	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end338:
@@ -8947,7 +8941,7 @@ end338:
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
 	JLE     end339
-	MOVLQSX 24(R12), R10
+	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end339:
@@ -8959,7 +8953,7 @@ end339:
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
 	JLE     end340
-	MOVLQSX 28(R12), R12
+	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
@@ -8968,15 +8962,117 @@ end340:
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R11
+	JMP     end331
 
-end323:
+end332:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end341
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+
+end341:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end342
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end342:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end343
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end343:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end344
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end344:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end345
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end345:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end346
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end346:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end347
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end347:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end348
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end348:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R11
+
+end331:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end341
+	JGE  end349
 
-loop342:
+loop350:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -9056,9 +9152,9 @@ loop342:
 	MOVQ         R12, R14
 	ANDQ         gemmArgs_blockMask+0(AX), R14
 	CMPQ         R14, $+0
-	JNE          end343
+	JNE          end351
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JGE          end344
+	JGE          end352
 	MOVQ         432(SP), R14
 	VMOVUPS      (R14), Z8
 	VADDPS       Z8, Z0, Z0
@@ -9093,20 +9189,20 @@ loop342:
 	VMOVUPS      Z7, 448(R14)
 	VXORPS       Z7, Z7, Z7
 
-end344:
+end352:
 	NOP
 
-end343:
+end351:
 	NOP
 	CMPQ R12, 424(SP)
-	JLT  loop342
+	JLT  loop350
 
-end341:
+end349:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end345
+	JGE  end353
 
-loop346:
+loop354:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -9128,17 +9224,17 @@ loop346:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop346
+	JLT          loop354
 
-end345:
+end353:
 	NOP
 	MOVQ    gemmArgs_tapStep+0(AX), DX
 	ADDQ    DX, 16(SP)
 	SUBQ    $+1, 24(SP)
 	CMPQ    24(SP), $+0
-	JGT     loop322
+	JGT     loop330
 	CMPQ    gemmArgs_blockMask+0(AX), $-1
-	JEQ     end347
+	JEQ     end355
 	MOVQ    432(SP), CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -9157,10 +9253,10 @@ end345:
 	VMOVUPS 448(CX), Z8
 	VADDPS  Z8, Z7, Z7
 
-end347:
+end355:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end348
+	JEQ       end356
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -9186,10 +9282,10 @@ end347:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end348:
+end356:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end349
+	JEQ          end357
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -9209,7 +9305,7 @@ end348:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end349:
+end357:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -9230,15 +9326,15 @@ end349:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop281
+	JGT     loop289
 
-end205:
+end211:
 	NOP
 
-end129:
+end133:
 	NOP
 
-end65:
+end67:
 	NOP
 
 end1:
@@ -16976,6 +17072,1088 @@ end29:
 	VMOVUPS Z5, 320(SI)
 	VMOVUPS Z6, 384(SI)
 	VMOVUPS Z7, 448(SI)
+	CMPQ    8(SP), $+0
+	JGT     loop5
+	VZEROUPPER
+	RET
+
+// func skippingScaledPanelsAVX2(p *byte)
+// Requires: AVX, BMI, CMOV, FMA3, MMX+
+TEXT ·skippingScaledPanelsAVX2(SB), $1008-8
+	MOVQ  p+0(FP), AX
+	LEAQ  160(SP), CX
+	MOVQ  CX, 416(SP)
+	MOVQ  gemmArgs_depth+0(AX), CX
+	MOVQ  CX, 424(SP)
+	ANDQ  $-16, 424(SP)
+	MOVQ  $+0, (SP)
+	MOVQ  gemmArgs_rows+0(AX), CX
+	MOVQ  CX, 8(SP)
+	LEAQ  464(SP), CX
+	ANDQ  $-32, CX
+	LEAQ  752(SP), DX
+	ANDQ  $-32, DX
+	MOVQ  gemmArgs_panelStep+0(AX), BX
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end2
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end3
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R8
+
+end3:
+	NOP
+	LEAQ    (SI)(R8*1), SI
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	JMP     end1
+
+end2:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end4
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end4:
+	NOP
+	LEAQ    (SI)(R8*1), SI
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+
+end1:
+	NOP
+	VXORPS     Y0, Y0, Y0
+	VCMPPS     $0x04, (SI), Y0, Y1
+	VMOVMSKPS  Y1, DI
+	VCMPPS     $0x04, 32(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x08, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 64(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x10, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 96(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x18, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 128(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x20, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 160(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x28, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 192(SI), Y0, Y1
+	VMOVMSKPS  Y1, R8
+	SHLQ       $0x30, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 224(SI), Y0, Y0
+	VMOVMSKPS  Y0, R8
+	SHLQ       $0x38, R8
+	ORQ        R8, DI
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R8
+	IMUL3Q     $+2, R8, R8
+	PREFETCHT0 (SI)(R8*1)
+	PREFETCHT0 64(SI)(R8*1)
+	PREFETCHT0 128(SI)(R8*1)
+	PREFETCHT0 192(SI)(R8*1)
+	MOVQ       gemmArgs_rowScale+0(AX), R8
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    32(SI), Y0
+	VMOVUPS    32(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	VMOVUPS    64(SI), Y0
+	VMOVUPS    64(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 64(CX)
+	VMOVUPS    96(SI), Y0
+	VMOVUPS    96(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 96(CX)
+	VMOVUPS    128(SI), Y0
+	VMOVUPS    128(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 128(CX)
+	VMOVUPS    160(SI), Y0
+	VMOVUPS    160(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 160(CX)
+	VMOVUPS    192(SI), Y0
+	VMOVUPS    192(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 192(CX)
+	VMOVUPS    224(SI), Y0
+	VMOVUPS    224(R8), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 224(CX)
+	MOVQ       CX, SI
+	MOVQ       DX, CX
+	MOVQ       SI, DX
+
+loop5:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), R8
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), R8
+	MOVQ  (SP), R9
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end7
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end8
+	LEAQ  (R9), R9
+	MOVQ  R9, R10
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), R10
+
+end8:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), R8
+	MOVQ       R8, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end9
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+
+end9:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	IMUL3Q  $+4, R9, R9
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end10
+	MOVLQSX (R9), R9
+	MOVQ    R9, R10
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), R10
+
+end10:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), R8
+	MOVQ       R8, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end11
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+
+end11:
+	NOP
+
+end6:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end12
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), R8
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), R8
+	MOVQ  (SP), R9
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end14
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end15
+	LEAQ  (R9), R9
+	MOVQ  R9, R10
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), R10
+
+end15:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), R8
+	MOVQ       R8, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end16
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+
+end16:
+	NOP
+	JMP end13
+
+end14:
+	NOP
+	IMUL3Q  $+4, R9, R9
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end17
+	MOVLQSX (R9), R9
+	MOVQ    R9, R10
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), R10
+
+end17:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), R8
+	MOVQ       R8, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end18
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+
+end18:
+	NOP
+
+end13:
+	NOP
+
+end12:
+	NOP
+	MOVQ  SI, R8
+	MOVQ  DI, R9
+	ADDQ  $+1, (SP)
+	SUBQ  $+1, 8(SP)
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (DI), DI
+	MOVQ  DI, R10
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R10
+
+end21:
+	NOP
+	LEAQ    (SI)(R10*1), SI
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	JMP     end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), DI
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end22
+	MOVLQSX (DI), DI
+	MOVQ    DI, R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end22:
+	NOP
+	LEAQ    (SI)(R10*1), SI
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+
+end19:
+	NOP
+	VXORPS     Y0, Y0, Y0
+	VCMPPS     $0x04, (SI), Y0, Y1
+	VMOVMSKPS  Y1, DI
+	VCMPPS     $0x04, 32(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x08, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 64(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x10, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 96(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x18, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 128(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x20, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 160(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x28, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 192(SI), Y0, Y1
+	VMOVMSKPS  Y1, R10
+	SHLQ       $0x30, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 224(SI), Y0, Y0
+	VMOVMSKPS  Y0, R10
+	SHLQ       $0x38, R10
+	ORQ        R10, DI
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R10
+	IMUL3Q     $+2, R10, R10
+	PREFETCHT0 (SI)(R10*1)
+	PREFETCHT0 64(SI)(R10*1)
+	PREFETCHT0 128(SI)(R10*1)
+	PREFETCHT0 192(SI)(R10*1)
+	MOVQ       gemmArgs_rowScale+0(AX), R10
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    32(SI), Y0
+	VMOVUPS    32(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	VMOVUPS    64(SI), Y0
+	VMOVUPS    64(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 64(CX)
+	VMOVUPS    96(SI), Y0
+	VMOVUPS    96(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 96(CX)
+	VMOVUPS    128(SI), Y0
+	VMOVUPS    128(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 128(CX)
+	VMOVUPS    160(SI), Y0
+	VMOVUPS    160(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 160(CX)
+	VMOVUPS    192(SI), Y0
+	VMOVUPS    192(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 192(CX)
+	VMOVUPS    224(SI), Y0
+	VMOVUPS    224(R10), Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 224(CX)
+	MOVQ       CX, SI
+	MOVQ       DX, CX
+	MOVQ       SI, DX
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R10
+	CMPQ       R10, gemmArgs_weights+stream_end+0(AX)
+	JCC        end23
+	PREFETCHT1 (R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	ADDQ       $+64, gemmArgs_weights+stream_at+0(AX)
+
+end23:
+	NOP
+	MOVQ       32(SP), R10
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R11
+	IMUL3Q     $+0, R11, R11
+	PREFETCHT0 (R10)(R11*1)
+	PREFETCHT0 64(R10)(R11*1)
+	PREFETCHT0 128(R10)(R11*1)
+	PREFETCHT0 192(R10)(R11*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       gemmArgs_b+0(AX), R10
+	CMPQ       R9, $+0
+	JEQ        end24
+
+loop25:
+	NOP
+	MOVQ         R9, R11
+	TZCNTQ       R11, R11
+	BLSRQ        R9, R9
+	VBROADCASTSS (R8)(R11*4), Y8
+	IMUL3Q       $+64, R11, R11
+	ADDQ         R10, R11
+	VFMADD231PS  (R11), Y8, Y0
+	VFMADD231PS  32(R11), Y8, Y1
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Y8, Y2
+	VFMADD231PS  32(R11), Y8, Y3
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Y8, Y4
+	VFMADD231PS  32(R11), Y8, Y5
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Y8, Y6
+	VFMADD231PS  32(R11), Y8, Y7
+	CMPQ         R9, $+0
+	JNE          loop25
+
+end24:
+	NOP
+	CMPQ        gemmArgs_accumulate+0(AX), $+0
+	JEQ         end27
+	MOVQ        gemmArgs_columnScale+0(AX), R8
+	VMOVUPS     (R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     (R9), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VMOVUPS     32(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     32(R9), Y9
+	VFMADD213PS Y9, Y8, Y1
+	VMOVUPS     64(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     64(R9), Y9
+	VFMADD213PS Y9, Y8, Y2
+	VMOVUPS     96(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     96(R9), Y9
+	VFMADD213PS Y9, Y8, Y3
+	VMOVUPS     128(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     128(R9), Y9
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS     160(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     160(R9), Y9
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS     192(R8), Y8
+	MOVQ        32(SP), R9
+	VMOVUPS     192(R9), Y9
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS     224(R8), Y8
+	MOVQ        32(SP), R8
+	VMOVUPS     224(R8), Y9
+	VFMADD213PS Y9, Y8, Y7
+	JMP         end26
+
+end27:
+	NOP
+	MOVQ        gemmArgs_bias+0(AX), R8
+	CMPQ        R8, $+0
+	CMOVQEQ     gemmArgs_zeros+0(AX), R8
+	MOVQ        gemmArgs_columnScale+0(AX), R9
+	VMOVUPS     (R9), Y8
+	VMOVUPS     (R8), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R8), Y9
+	VFMADD213PS Y9, Y8, Y1
+	VMOVUPS     64(R9), Y8
+	VMOVUPS     64(R8), Y9
+	VFMADD213PS Y9, Y8, Y2
+	VMOVUPS     96(R9), Y8
+	VMOVUPS     96(R8), Y9
+	VFMADD213PS Y9, Y8, Y3
+	VMOVUPS     128(R9), Y8
+	VMOVUPS     128(R8), Y9
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS     160(R9), Y8
+	VMOVUPS     160(R8), Y9
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS     192(R9), Y8
+	VMOVUPS     192(R8), Y9
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS     224(R9), Y8
+	VMOVUPS     224(R8), Y9
+	VFMADD213PS Y9, Y8, Y7
+
+end26:
+	NOP
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end28
+	MOVQ    96(SP), R8
+	VMOVUPS (R8), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(R8), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(R8), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(R8), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(R8), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(R8), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(R8), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(R8), Y8
+	VADDPS  Y8, Y7, Y7
+
+end28:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end29
+	VBROADCASTSS gemmArgs_lo+0(AX), Y8
+	VBROADCASTSS gemmArgs_hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+end29:
+	NOP
+	MOVQ    32(SP), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	CMPQ    8(SP), $+0
+	JGT     loop5
+	VZEROUPPER
+	RET
+
+// func skippingScaledPanelsAVX512(p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI, CMOV, MMX+
+TEXT ·skippingScaledPanelsAVX512(SB), $1328-8
+	MOVQ  p+0(FP), AX
+	LEAQ  160(SP), CX
+	MOVQ  CX, 672(SP)
+	MOVQ  gemmArgs_depth+0(AX), CX
+	MOVQ  CX, 680(SP)
+	ANDQ  $-16, 680(SP)
+	MOVQ  $+0, (SP)
+	MOVQ  gemmArgs_rows+0(AX), CX
+	MOVQ  CX, 8(SP)
+	LEAQ  752(SP), CX
+	ANDQ  $-64, CX
+	LEAQ  1072(SP), DX
+	ANDQ  $-64, DX
+	MOVQ  gemmArgs_panelStep+0(AX), BX
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end2
+	MOVQ  $-1, R8
+	CMPQ  8(SP), $+0
+	JLE   end3
+	LEAQ  (DI), DI
+	MOVQ  DI, R8
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R8
+
+end3:
+	NOP
+	LEAQ    (SI)(R8*1), SI
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	JMP     end1
+
+end2:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+0
+	JLE     end4
+	MOVLQSX (DI), DI
+	MOVQ    DI, R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end4:
+	NOP
+	LEAQ    (SI)(R8*1), SI
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+
+end1:
+	NOP
+	VXORPS     Z0, Z0, Z0
+	VCMPPS     $0x04, (SI), Z0, K1
+	KMOVW      K1, DI
+	VCMPPS     $0x04, 64(SI), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x10, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 128(SI), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x20, R8
+	ORQ        R8, DI
+	VCMPPS     $0x04, 192(SI), Z0, K1
+	KMOVW      K1, R8
+	SHLQ       $0x30, R8
+	ORQ        R8, DI
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R8
+	IMUL3Q     $+2, R8, R8
+	PREFETCHT0 (SI)(R8*1)
+	PREFETCHT0 64(SI)(R8*1)
+	PREFETCHT0 128(SI)(R8*1)
+	PREFETCHT0 192(SI)(R8*1)
+	MOVQ       gemmArgs_rowScale+0(AX), R8
+	VMOVUPS    (SI), Z0
+	VMOVUPS    (R8), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    64(SI), Z0
+	VMOVUPS    64(R8), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(CX)
+	VMOVUPS    128(SI), Z0
+	VMOVUPS    128(R8), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(CX)
+	VMOVUPS    192(SI), Z0
+	VMOVUPS    192(R8), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(CX)
+	MOVQ       CX, SI
+	MOVQ       DX, CX
+	MOVQ       SI, DX
+
+loop5:
+	NOP
+	MOVQ  gemmArgs_c+rowTable_base+0(AX), R8
+	ADDQ  gemmArgs_c+rowTable_skip+0(AX), R8
+	MOVQ  (SP), R9
+	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
+	JNE   end7
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end8
+	LEAQ  (R9), R9
+	MOVQ  R9, R10
+	IMULQ gemmArgs_c+rowTable_stride+0(AX), R10
+
+end8:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    672(SP), R8
+	MOVQ       R8, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end9
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+	PREFETCHT1 256(R8)(R9*1)
+	PREFETCHT1 320(R8)(R9*1)
+	PREFETCHT1 384(R8)(R9*1)
+	PREFETCHT1 448(R8)(R9*1)
+
+end9:
+	NOP
+	JMP end6
+
+end7:
+	NOP
+	IMUL3Q  $+4, R9, R9
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end10
+	MOVLQSX (R9), R9
+	MOVQ    R9, R10
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), R10
+
+end10:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    672(SP), R8
+	MOVQ       R8, 32(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end11
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+	PREFETCHT1 256(R8)(R9*1)
+	PREFETCHT1 320(R8)(R9*1)
+	PREFETCHT1 384(R8)(R9*1)
+	PREFETCHT1 448(R8)(R9*1)
+
+end11:
+	NOP
+
+end6:
+	NOP
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end12
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), R8
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), R8
+	MOVQ  (SP), R9
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end14
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end15
+	LEAQ  (R9), R9
+	MOVQ  R9, R10
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), R10
+
+end15:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), R8
+	MOVQ       R8, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end16
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+	PREFETCHT1 256(R8)(R9*1)
+	PREFETCHT1 320(R8)(R9*1)
+	PREFETCHT1 384(R8)(R9*1)
+	PREFETCHT1 448(R8)(R9*1)
+
+end16:
+	NOP
+	JMP end13
+
+end14:
+	NOP
+	IMUL3Q  $+4, R9, R9
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end17
+	MOVLQSX (R9), R9
+	MOVQ    R9, R10
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), R10
+
+end17:
+	NOP
+	LEAQ       (R8)(R10*1), R8
+	CMPQ       R10, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), R8
+	MOVQ       R8, 96(SP)
+	CMPQ       gemmArgs_accumulate+0(AX), $+0
+	JNE        end18
+	MOVQ       gemmArgs_residual+rowTable_stride+0(AX), R9
+	IMUL3Q     $+6, R9, R9
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+	PREFETCHT1 256(R8)(R9*1)
+	PREFETCHT1 320(R8)(R9*1)
+	PREFETCHT1 384(R8)(R9*1)
+	PREFETCHT1 448(R8)(R9*1)
+
+end18:
+	NOP
+
+end13:
+	NOP
+
+end12:
+	NOP
+	MOVQ  SI, R8
+	MOVQ  DI, R9
+	ADDQ  $+1, (SP)
+	SUBQ  $+1, 8(SP)
+	MOVQ  gemmArgs_a+rowTable_base+0(AX), SI
+	ADDQ  gemmArgs_a+rowTable_skip+0(AX), SI
+	MOVQ  (SP), DI
+	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
+	JNE   end20
+	MOVQ  $-1, R10
+	CMPQ  8(SP), $+0
+	JLE   end21
+	LEAQ  (DI), DI
+	MOVQ  DI, R10
+	IMULQ gemmArgs_a+rowTable_stride+0(AX), R10
+
+end21:
+	NOP
+	LEAQ    (SI)(R10*1), SI
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+	JMP     end19
+
+end20:
+	NOP
+	IMUL3Q  $+4, DI, DI
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), DI
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+0
+	JLE     end22
+	MOVLQSX (DI), DI
+	MOVQ    DI, R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end22:
+	NOP
+	LEAQ    (SI)(R10*1), SI
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), SI
+
+end19:
+	NOP
+	VXORPS     Z0, Z0, Z0
+	VCMPPS     $0x04, (SI), Z0, K1
+	KMOVW      K1, DI
+	VCMPPS     $0x04, 64(SI), Z0, K1
+	KMOVW      K1, R10
+	SHLQ       $0x10, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 128(SI), Z0, K1
+	KMOVW      K1, R10
+	SHLQ       $0x20, R10
+	ORQ        R10, DI
+	VCMPPS     $0x04, 192(SI), Z0, K1
+	KMOVW      K1, R10
+	SHLQ       $0x30, R10
+	ORQ        R10, DI
+	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R10
+	IMUL3Q     $+2, R10, R10
+	PREFETCHT0 (SI)(R10*1)
+	PREFETCHT0 64(SI)(R10*1)
+	PREFETCHT0 128(SI)(R10*1)
+	PREFETCHT0 192(SI)(R10*1)
+	MOVQ       gemmArgs_rowScale+0(AX), R10
+	VMOVUPS    (SI), Z0
+	VMOVUPS    (R10), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    64(SI), Z0
+	VMOVUPS    64(R10), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(CX)
+	VMOVUPS    128(SI), Z0
+	VMOVUPS    128(R10), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(CX)
+	VMOVUPS    192(SI), Z0
+	VMOVUPS    192(R10), Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(CX)
+	MOVQ       CX, SI
+	MOVQ       DX, CX
+	MOVQ       SI, DX
+	MOVQ       gemmArgs_weights+stream_at+0(AX), R10
+	CMPQ       R10, gemmArgs_weights+stream_end+0(AX)
+	JCC        end23
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	ADDQ       BX, R10
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	ADDQ       $+128, gemmArgs_weights+stream_at+0(AX)
+
+end23:
+	NOP
+	MOVQ       32(SP), R10
+	MOVQ       gemmArgs_c+rowTable_stride+0(AX), R11
+	IMUL3Q     $+0, R11, R11
+	PREFETCHT0 (R10)(R11*1)
+	PREFETCHT0 64(R10)(R11*1)
+	PREFETCHT0 128(R10)(R11*1)
+	PREFETCHT0 192(R10)(R11*1)
+	PREFETCHT0 256(R10)(R11*1)
+	PREFETCHT0 320(R10)(R11*1)
+	PREFETCHT0 384(R10)(R11*1)
+	PREFETCHT0 448(R10)(R11*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       gemmArgs_b+0(AX), R10
+	CMPQ       R9, $+0
+	JEQ        end24
+
+loop25:
+	NOP
+	MOVQ         R9, R11
+	TZCNTQ       R11, R11
+	BLSRQ        R9, R9
+	VBROADCASTSS (R8)(R11*4), Z8
+	IMUL3Q       $+128, R11, R11
+	ADDQ         R10, R11
+	VFMADD231PS  (R11), Z8, Z0
+	VFMADD231PS  64(R11), Z8, Z1
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Z8, Z2
+	VFMADD231PS  64(R11), Z8, Z3
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Z8, Z4
+	VFMADD231PS  64(R11), Z8, Z5
+	ADDQ         BX, R11
+	VFMADD231PS  (R11), Z8, Z6
+	VFMADD231PS  64(R11), Z8, Z7
+	CMPQ         R9, $+0
+	JNE          loop25
+
+end24:
+	NOP
+	CMPQ        gemmArgs_accumulate+0(AX), $+0
+	JEQ         end27
+	MOVQ        gemmArgs_columnScale+0(AX), R8
+	VMOVUPS     (R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     (R9), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VMOVUPS     64(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     64(R9), Z9
+	VFMADD213PS Z9, Z8, Z1
+	VMOVUPS     128(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     128(R9), Z9
+	VFMADD213PS Z9, Z8, Z2
+	VMOVUPS     192(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     192(R9), Z9
+	VFMADD213PS Z9, Z8, Z3
+	VMOVUPS     256(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     256(R9), Z9
+	VFMADD213PS Z9, Z8, Z4
+	VMOVUPS     320(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     320(R9), Z9
+	VFMADD213PS Z9, Z8, Z5
+	VMOVUPS     384(R8), Z8
+	MOVQ        32(SP), R9
+	VMOVUPS     384(R9), Z9
+	VFMADD213PS Z9, Z8, Z6
+	VMOVUPS     448(R8), Z8
+	MOVQ        32(SP), R8
+	VMOVUPS     448(R8), Z9
+	VFMADD213PS Z9, Z8, Z7
+	JMP         end26
+
+end27:
+	NOP
+	MOVQ        gemmArgs_bias+0(AX), R8
+	CMPQ        R8, $+0
+	CMOVQEQ     gemmArgs_zeros+0(AX), R8
+	MOVQ        gemmArgs_columnScale+0(AX), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     (R8), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VMOVUPS     64(R9), Z8
+	VMOVUPS     64(R8), Z9
+	VFMADD213PS Z9, Z8, Z1
+	VMOVUPS     128(R9), Z8
+	VMOVUPS     128(R8), Z9
+	VFMADD213PS Z9, Z8, Z2
+	VMOVUPS     192(R9), Z8
+	VMOVUPS     192(R8), Z9
+	VFMADD213PS Z9, Z8, Z3
+	VMOVUPS     256(R9), Z8
+	VMOVUPS     256(R8), Z9
+	VFMADD213PS Z9, Z8, Z4
+	VMOVUPS     320(R9), Z8
+	VMOVUPS     320(R8), Z9
+	VFMADD213PS Z9, Z8, Z5
+	VMOVUPS     384(R9), Z8
+	VMOVUPS     384(R8), Z9
+	VFMADD213PS Z9, Z8, Z6
+	VMOVUPS     448(R9), Z8
+	VMOVUPS     448(R8), Z9
+	VFMADD213PS Z9, Z8, Z7
+
+end26:
+	NOP
+	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ     end28
+	MOVQ    96(SP), R8
+	VMOVUPS (R8), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(R8), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(R8), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(R8), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 256(R8), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 320(R8), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 384(R8), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 448(R8), Z8
+	VADDPS  Z8, Z7, Z7
+
+end28:
+	NOP
+	CMPQ         gemmArgs_clamp+0(AX), $+0
+	JEQ          end29
+	VBROADCASTSS gemmArgs_lo+0(AX), Z8
+	VBROADCASTSS gemmArgs_hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+end29:
+	NOP
+	MOVQ    32(SP), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
 	CMPQ    8(SP), $+0
 	JGT     loop5
 	VZEROUPPER

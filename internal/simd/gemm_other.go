@@ -15,3 +15,7 @@ func depthwisePanel(_ ISA, p *gemmArgs) {
 func skippingPanels(_ ISA, p *gemmArgs) {
 	skippingPanelsPortable(p)
 }
+
+func skippingScaledPanels(_ ISA, p *gemmArgs) {
+	skippingScaledPanelsPortable(p)
+}

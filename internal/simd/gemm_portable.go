@@ -32,12 +32,7 @@ func (p *gemmArgs) portable(depth int, depthwise bool) {
 			continue
 		}
 		var tile [16]float32
-		sums := tile[:p.columns]
-		if p.accumulate != 0 {
-			copy(sums, c)
-		} else if p.bias != nil {
-			copy(sums, unsafe.Slice(p.bias, p.columns))
-		}
+		sums := p.begin(tile[:p.columns], c)
 		for t := 0; t < p.taps && depth > 0; t++ {
 			a := p.a.row(p.firstTap+t*p.tapStep+i, width)
 			if a == nil {
@@ -54,6 +49,16 @@ func (p *gemmArgs) portable(depth int, depthwise bool) {
 		p.finish(sums, i)
 		copy(c, sums)
 	}
+}
+
+// begin gives sums, which hold zeros, their starting values.
+func (p *gemmArgs) begin(sums, c []float32) []float32 {
+	if p.accumulate != 0 {
+		copy(sums, c)
+	} else if p.bias != nil {
+		copy(sums, unsafe.Slice(p.bias, p.columns))
+	}
+	return sums
 }
 
 func (p *gemmArgs) addTap(sums, a, b []float32, stride int) {

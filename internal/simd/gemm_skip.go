@@ -17,12 +17,20 @@ func (isa ISA) CanSkipZeros(k, n int) bool {
 // RunSkippingZeros is like Run, but spends nothing on the zeros in A, as if all of B were finite.
 // Each value that is left costs more, so it wins only if about a third or more are zero. It needs
 // one tap, packed panels, and sizes for which [ISA.CanSkipZeros].
-func (g *Gemm) RunSkippingZeros(isa ISA) {
+func (g *Gemm) RunSkippingZeros(isa ISA) { g.skipZeros(isa, isas[isa].panel, nil) }
+
+// RunPairedSkippingZeros is [Gemm.RunSkippingZeros] with b in place of B. It makes no pairs.
+func (g *Gemm) RunPairedSkippingZeros(isa ISA, b *Paired) {
+	g.B = b.panels
+	g.skipZeros(isa, isa.PairedWidth(), b)
+}
+
+func (g *Gemm) skipZeros(isa ISA, width int, paired *Paired) {
 	var p gemmArgs
 	if !g.prepare(isa, &p, g.K) {
 		return
 	}
-	if !isa.CanSkipZeros(g.K, g.N) || p.taps != 1 || g.B.Width != isas[isa].panel || g.B.Stride != g.B.Width || g.B.Step < 0 {
+	if !isa.CanSkipZeros(g.K, g.N) || p.taps != 1 || g.B.Width != width || g.B.Stride != g.B.Width || g.B.Step < 0 {
 		panic("simd: the product cannot skip zeros")
 	}
 	columns, accumulate, residual := isa.SkipColumns(), p.accumulate, p.residual
@@ -36,34 +44,48 @@ func (g *Gemm) RunSkippingZeros(isa ISA) {
 		}
 		for k := 0; k < g.K; k += skipDepth {
 			p.b, p.a.skip = &g.B.From(k, n).Data[0], k*floatSize
-			next := g.Next
-			if k+skipDepth < g.K {
-				next = g.B.From(k+skipDepth, n).Data
-			} else {
-				if n+columns < g.N {
+			next := g.B.From(k+skipDepth, n).Data
+			if k+skipDepth == g.K {
+				if next, p.clamp = g.Next, flag(g.Clamp); n+columns < g.N {
 					next = g.B.From(0, n+columns).Data
-				}
-				if g.Clamp {
-					p.clamp = 1
 				}
 			}
 			p.weights.set(next[:min(skipDepth*g.B.Width, len(next))], 1, 1)
-			skippingPanels(isa, &p)
+			if paired == nil {
+				skippingPanels(isa, &p)
+			} else {
+				p.rowScale, p.columnScale = &paired.rowScale[k : k+skipDepth][0], &paired.columnScale[n : n+columns][0]
+				skippingScaledPanels(isa, &p)
+			}
 			p.accumulate, p.residual = 1, rowTable{}
 		}
 	}
 }
 
-// skippingPanelsPortable visits the zeros too: in scalar code the tests would cost what they save.
+func skippingScaledPanelsPortable(p *gemmArgs) { skippingPanelsPortable(p) }
+
 func skippingPanelsPortable(p *gemmArgs) {
-	const width = 16
-	for n := 0; n < p.columns; n += width {
-		panel := *p
-		panel.b, panel.columns = (*float32)(unsafe.Add(unsafe.Pointer(p.b), n/width*p.panelStep)), width
-		panel.c.skip, panel.residual.skip = p.c.skip+n*floatSize, p.residual.skip+n*floatSize
-		if p.bias != nil {
-			panel.bias = &unsafe.Slice(p.bias, p.columns)[n]
+	width := p.bStride / floatSize
+	b := unsafe.Slice(p.b, (p.columns/width-1)*p.panelStep/floatSize+skipDepth*width)
+	scale := func(scales *float32, i int) float32 {
+		if scales == nil {
+			return 1
 		}
-		gemmPanelPortable(&panel)
+		return unsafe.Slice(scales, i+1)[i]
+	}
+	for i := range p.rows {
+		var tile, products [skipVectors * 4]float32
+		for k, x := range p.a.row(i, skipDepth) {
+			for n := 0; x != 0 && n < len(products); n++ {
+				products[n] += x * scale(p.rowScale, k) * b[n/width*p.panelStep/floatSize+k*width+n%width]
+			}
+		}
+		c := p.c.row(i, p.columns)
+		sums := p.begin(tile[:], c)
+		for n, product := range products {
+			sums[n] += product * scale(p.columnScale, n)
+		}
+		p.finish(sums, i)
+		copy(c, sums)
 	}
 }

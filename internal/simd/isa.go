@@ -25,13 +25,14 @@ const (
 )
 
 var isas = [...]struct {
-	name  string
-	lanes int // float32 values in a vector
-	panel int // columns of the widest matrix tile
+	name       string
+	lanes      int // float32 values in a vector
+	panel      int // columns of the widest matrix tile
+	pairedRows int
 }{
-	Portable: {"portable", 4, 16},
-	AVX2:     {"avx2", 8, 16},
-	AVX512:   {"avx512", 16, 64},
+	Portable: {"portable", 4, 16, 1},
+	AVX2:     {"avx2", 8, 16, 3},
+	AVX512:   {"avx512", 16, 64, 8},
 }
 
 // String returns the name that [ParseISA] reads.
@@ -39,6 +40,10 @@ func (isa ISA) String() string { return isas[isa].name }
 
 // Lanes returns the number of float32 values in a vector.
 func (isa ISA) Lanes() int { return isas[isa].lanes }
+
+// PairingPays reports whether this machine adds vectors and multiplies them at once, so that
+// [Paired] products are faster than plain ones. Sixteen registers are too few to gain from it.
+func (isa ISA) PairingPays() bool { return isa == AVX512 && separateAdders() }
 
 // ParseISA returns the instruction set with the given name, in any letter case.
 func ParseISA(name string) (ISA, error) {

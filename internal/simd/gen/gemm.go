@@ -9,7 +9,8 @@ import (
 var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
 	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, false) }},
 	{Name: "depthwisePanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, true) }},
-	{Name: "skippingPanels", Params: "p *gemmArgs", Emit: emitSkipping},
+	{Name: "skippingPanels", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitSkipping(m, false) }},
+	{Name: "skippingScaledPanels", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitSkipping(m, true) }},
 }}
 
 const (
@@ -22,8 +23,8 @@ const (
 // gemm emits the product of a block of rows with one panel.
 type gemm struct {
 	*vec.Machine
-	args      vec.Int
-	depthwise bool
+	args              vec.Int
+	depthwise, paired bool
 
 	// Stack slots.
 	first, left           vec.Addr // the tile's first row, and the rows from there to the end
@@ -60,8 +61,7 @@ func emitPanel(m *vec.Machine, depthwise bool) {
 	widest := widestTile(m)
 	g := newGemm(m, widest)
 	if g.depthwise = depthwise; !depthwise {
-		g.carried = m.Local(wordSize)
-		m.Set(g.carried, m.LocalVectors(m.Vectors))
+		g.reserveCarry()
 	}
 	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
 		func() { g.tiles(widest, vec.Whole) },
@@ -90,16 +90,19 @@ func (g *gemm) tiles(vectors int, tail vec.Tail) {
 	g.vectors, g.tail = vectors, tail
 	g.rows = min(maxTileRows, g.Vectors*3/4/vectors)
 	g.Comment("Tiles of %d rows by %d columns.", g.rows, vectors*g.Lanes)
+	g.eachTile(func() {
+		sums := g.start()
+		g.blocked(sums, func() { g.sumTaps(sums) })
+		g.finish(sums)
+	})
+}
+
+// eachTile runs body for each tile of rows, with the pointers to its outputs in their slots.
+func (g *gemm) eachTile(body func()) {
 	g.DoWhile(vec.Is(g.left, vec.Gt, vec.Imm(0)), func() {
 		g.locateOutputs("c", g.cRows, g.spareRowPtr)
 		g.If(g.hasResidual(), func() { g.locateOutputs("residual", g.residualRows, g.arg("zeros")) })
-		sums := g.start()
-		g.ifBlocked(func() { g.carry(sums, false) })
-		g.sumTaps(sums)
-		g.ifBlocked(func() {
-			g.eachCarried(sums, func(sum vec.Vec, a vec.Addr) { g.AddTo(sum, g.Load(a, vec.Whole)) })
-		})
-		g.finish(sums)
+		body()
 		g.Inc(g.first, vec.Imm(g.rows))
 		g.Dec(g.left, vec.Imm(g.rows))
 	})
@@ -143,6 +146,9 @@ func (g *gemm) locateOutputs(table string, slots, absent vec.Addr) {
 		g.Set(slots.Plus(row*wordSize), p)
 		for offset := 0; offset < g.vectors*g.Bytes(); offset += cacheLine {
 			g.Prefetch(p.At(offset))
+			if g.paired { // its tiles are over too soon to hide the memory, so start on the next panel's
+				g.PrefetchFar(p.At(offset + g.vectors*g.Bytes()))
+			}
 		}
 	})
 }
@@ -164,32 +170,67 @@ func (g *gemm) eachSum(sums [][]vec.Vec, slots vec.Addr, visit func(sum vec.Vec,
 	}
 }
 
-func (g *gemm) start() [][]vec.Vec {
+func (g *gemm) newSums() [][]vec.Vec {
 	sums := make([][]vec.Vec, g.rows)
 	for row := range sums {
 		for range g.vectors {
 			sums[row] = append(sums[row], g.NewVec())
 		}
 	}
-	g.IfElse(vec.Is(g.arg("accumulate"), vec.Ne, vec.Imm(0)), func() {
-		g.eachSum(sums, g.cRows, g.LoadInto)
-	}, func() {
-		bias := g.Int(g.arg("bias"))
-		g.SetIf(vec.Is(bias, vec.Eq, vec.Imm(0)), bias, g.arg("zeros"))
-		for v, sum := range sums[0] {
-			g.LoadInto(sum, bias.At(v*g.Bytes()), g.tailOf(v))
-			for _, row := range sums[1:] {
-				g.Assign(row[v], sum)
-			}
-		}
-	})
 	return sums
 }
 
-func (g *gemm) ifBlocked(then func()) {
-	if !g.depthwise {
-		g.If(vec.Is(g.arg("blockMask"), vec.Ne, vec.Imm(-1)), then)
+// bias returns a pointer to the bias, or to zeros.
+func (g *gemm) bias() vec.Int {
+	bias := g.Int(g.arg("bias"))
+	g.SetIf(vec.Is(bias, vec.Eq, vec.Imm(0)), bias, g.arg("zeros"))
+	return bias
+}
+
+func (g *gemm) start() [][]vec.Vec {
+	sums := g.newSums()
+	g.IfElse(vec.Is(g.arg("accumulate"), vec.Ne, vec.Imm(0)), func() {
+		g.eachSum(sums, g.cRows, g.LoadInto)
+	}, func() { g.fill(sums, g.bias()) })
+	return sums
+}
+
+// fill sets every row of sums to the row at p.
+func (g *gemm) fill(sums [][]vec.Vec, p vec.Int) {
+	for v, sum := range sums[0] {
+		g.LoadInto(sum, p.At(v*g.Bytes()), g.tailOf(v))
+		for _, row := range sums[1:] {
+			g.Assign(row[v], sum)
+		}
 	}
+}
+
+func (g *gemm) reserveCarry() {
+	g.carried = g.Local(wordSize)
+	g.Set(g.carried, g.LocalVectors(g.Vectors))
+}
+
+// blocked runs sum, which adds to the sums and calls endBlock as it goes.
+func (g *gemm) blocked(sums [][]vec.Vec, sum func()) {
+	if g.depthwise {
+		sum()
+		return
+	}
+	wanted := vec.Is(g.arg("blockMask"), vec.Ne, vec.Imm(-1))
+	g.If(wanted, func() { g.carry(sums, false) })
+	sum()
+	g.If(wanted, func() {
+		g.eachCarried(sums, func(sum vec.Vec, a vec.Addr) { g.AddTo(sum, g.Load(a, vec.Whole)) })
+	})
+}
+
+// endBlock carries the sums if a block ends at offset k, and another follows.
+func (g *gemm) endBlock(sums [][]vec.Vec, k vec.Int) {
+	withinBlock := g.Int(k)
+	g.Keep(withinBlock, g.arg("blockMask"))
+	g.If(vec.Is(withinBlock, vec.Eq, vec.Imm(0)), func() {
+		g.If(vec.Is(k, vec.Lt, g.arg("depth")), func() { g.carry(sums, true) })
+	})
 }
 
 // eachCarried visits every sum with the place on the stack for the total of the earlier blocks.
@@ -238,17 +279,22 @@ func (g *gemm) sumColumnwise(sums [][]vec.Vec, b vec.Int) {
 	g.Inc(b, g.arg("bStride"))
 }
 
-// sumDepth adds one tap of a matrix product, and moves b past it.
-func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
+// locateInputs returns the pointers to the tile's rows of A, from entry first on.
+func (g *gemm) locateInputs(first vec.Addr) []vec.Int {
 	a := make([]vec.Int, g.rows)
 	for row := range a {
 		a[row] = g.NewInt()
 	}
-	g.locate("a", g.tapFirst, g.arg("zeros"), func(row int, p vec.Int) { g.Set(a[row], p) })
+	g.locate("a", first, g.arg("zeros"), func(row int, p vec.Int) { g.Set(a[row], p) })
+	return a
+}
 
+// sumDepth adds one tap of a matrix product, and moves b past it.
+func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
+	a := g.locateInputs(g.tapFirst)
 	k, stride := g.Int(vec.Imm(0)), g.Int(g.arg("bStride"))
 	step := func(ahead int) {
-		g.step(sums, b, func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * ahead) })
+		g.step(sums, g.loadWeights(b), func(row int) vec.Addr { return a[row].Index(k, 1).Plus(4 * ahead) })
 		g.Inc(b, stride)
 	}
 	g.While(vec.Is(k, vec.Lt, g.unrolledDepth), func() {
@@ -261,11 +307,7 @@ func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
 			step(i)
 		}
 		g.Inc(k, vec.Imm(4*gemmUnroll))
-		withinBlock := g.Int(k)
-		g.Keep(withinBlock, g.arg("blockMask"))
-		g.If(vec.Is(withinBlock, vec.Eq, vec.Imm(0)), func() {
-			g.If(vec.Is(k, vec.Lt, g.arg("depth")), func() { g.carry(sums, true) })
-		})
+		g.endBlock(sums, k)
 	})
 	g.While(vec.Is(k, vec.Lt, g.arg("depth")), func() {
 		step(0)
@@ -282,7 +324,11 @@ func (g *gemm) prefetch(a []vec.Int, k vec.Int) {
 	for _, row := range a {
 		g.Prefetch(row.Index(nextTile, 1))
 	}
-	for _, stream := range []string{"gemmArgs_weights", "gemmArgs_data"} {
+	g.advanceStreams()
+}
+
+func (g *gemm) advanceStreams() {
+	for _, stream := range []string{"gemmArgs_weights", "gemmArgs_data", "gemmArgs_nextRows"} {
 		field := func(name string) vec.Addr { return g.args.Field(stream, "stream_"+name) }
 		at := g.Int(field("at"))
 		g.If(vec.Is(at, vec.Below, field("end")), func() {
@@ -306,8 +352,7 @@ func (g *gemm) loadWeights(b vec.Int) []vec.Vec {
 }
 
 // step adds the outer product of one column of A and one row of B.
-func (g *gemm) step(sums [][]vec.Vec, b vec.Int, a func(row int) vec.Addr) {
-	weights := g.loadWeights(b)
+func (g *gemm) step(sums [][]vec.Vec, weights []vec.Vec, a func(row int) vec.Addr) {
 	for row := range sums {
 		x := g.Broadcast(a(row))
 		for v, w := range weights {

@@ -9,10 +9,17 @@ const (
 
 // emitSkipping emits the product that visits only the values of A that are not zero. Rows have
 // their zeros in different places, so the tile is one row, and every multiply-add loads its weights.
-func emitSkipping(m *vec.Machine) {
+//
+// Scaled weights are those of a paired product: their panels are narrower, and their rows and
+// columns have been divided by factors that the kernel puts back.
+func emitSkipping(m *vec.Machine, scaled bool) {
 	g := newGemm(m, skipVectors)
 	g.rows, g.vectors = 1, skipVectors
 	panelVectors := widestTile(m)
+	var buffers [2]vec.Int // take turns to hold a scaled row
+	if scaled {
+		panelVectors, buffers = pairedVectors, [2]vec.Int{m.LocalVectors(skipDepth / m.Lanes), m.LocalVectors(skipDepth / m.Lanes)}
+	}
 	panelBytes := panelVectors * m.Bytes()
 	panelStep := g.Int(g.arg("panelStep"))
 	// eachPanel visits the same place in the panels that lie side by side under the tile.
@@ -37,6 +44,15 @@ func emitSkipping(m *vec.Machine) {
 		g.locate("a", g.first, g.arg("zeros"), func(_ int, p vec.Int) { g.Set(next, p) })
 		g.Set(nextBits, g.NonZeros(next.At(0)))
 		prefetch("a", next, 2, 4*skipDepth, g.Prefetch)
+		if scaled {
+			scales := g.Int(g.arg("rowScale"))
+			for offset := 0; offset < 4*skipDepth; offset += g.Bytes() {
+				g.Store(buffers[0].At(offset), g.Mul(g.Load(next.At(offset), vec.Whole), g.Load(scales.At(offset), vec.Whole)), vec.Whole)
+			}
+			g.Set(next, buffers[0])
+			g.Set(buffers[0], buffers[1])
+			g.Set(buffers[1], next)
+		}
 	}
 	output := func(table string, slot, absent vec.Addr) {
 		g.locate(table, g.first, absent, func(_ int, p vec.Int) {
@@ -67,7 +83,17 @@ func emitSkipping(m *vec.Machine) {
 			g.Inc(at, vec.Imm(panelBytes))
 		})
 
-		sums, b := g.start(), g.Int(g.arg("b"))
+		var sums [][]vec.Vec
+		if scaled {
+			prefetch("c", g.Int(g.cRows), 0, skipVectors*g.Bytes(), g.Prefetch) // it is read last
+			sums = g.newSums()
+			for _, sum := range sums[0] {
+				g.Clear(sum)
+			}
+		} else {
+			sums = g.start()
+		}
+		b := g.Int(g.arg("b"))
 		g.EachBit(bits, func(k vec.Int) {
 			x := g.Broadcast(a.Index(k, 4))
 			g.Times(k, vec.Imm(panelBytes))
@@ -78,6 +104,9 @@ func emitSkipping(m *vec.Machine) {
 				}
 			})
 		})
+		if scaled {
+			g.scaleColumns(sums)
+		}
 		g.finish(sums)
 	})
 }

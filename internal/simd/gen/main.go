@@ -14,6 +14,7 @@ import (
 // families has one entry, and this directory one file, for each family of kernels.
 var families = []vec.Family{
 	gemmFamily,
+	pairedFamily,
 	sampleFamily,
 	pixelsFamily,
 	winogradFamily,

@@ -38,3 +38,6 @@ func (m *Machine) EachBit(word Int, body func(position Int)) {
 
 // AddProductAt is [Machine.AddProduct] with the second factor in memory.
 func (m *Machine) AddProductAt(sum, a Vec, b Addr) { m.x86.VFMADD231PS(b.mem, a.r, sum.r) }
+
+// OddLanes returns v with each odd lane also in the even lane before it.
+func (m *Machine) OddLanes(v Vec) Vec { return m.apply(m.x86.VMOVSHDUP, v.r) }
