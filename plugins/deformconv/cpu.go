@@ -31,7 +31,7 @@ type slice struct {
 	first, channels    int
 	group, deformGroup int
 	opens, closes      bool       // its group
-	weights            cpu.Panels // [taps·channels, filters of the group]
+	weights            cpu.Weights // [taps·channels, filters of the group]
 }
 
 // CPU packs constant weights, with the epilogue's scale in them.
@@ -70,7 +70,7 @@ func (k *kernel) pack(b *cpu.Build, weight *tensor.Tensor) (err error) {
 		if k.Scale != nil {
 			m.Scale = k.Scale[s.group*filters:]
 		}
-		s.weights, err = cpu.Pack(b, m)
+		s.weights, err = cpu.PackWeights(b, m)
 		k.slices, first = append(k.slices, s), first+s.channels
 	}
 	return err
@@ -98,6 +98,7 @@ func (j *job) Do(w *cpu.Worker, index int) {
 	from, to := cpu.Block(j.area, blockPixels, index%j.blocks)
 	points := min(j.area, blockPixels) * j.taps
 	samples, sampler := cpu.Scratch[float32](w, points*j.slices[0].channels), cpu.NewSampler(w, j.isa, points)
+	room := cpu.Scratch[float32](w, cpu.MultiplyRoom(to-from, j.taps*sliceChannels))
 	for i, s := range j.slices {
 		if i == 0 || s.deformGroup != j.slices[i-1].deformGroup {
 			j.steer(&sampler, n, s.deformGroup, from, to)
@@ -107,13 +108,13 @@ func (j *job) Do(w *cpu.Worker, index int) {
 		sampler.Sample(cpu.Rows{Data: samples, Stride: s.channels}, source, s.channels, 1, false)
 		g := cpu.Gemm{
 			M: to - from, N: filters, K: j.taps * s.channels,
-			A: cpu.Rows{Data: samples, Stride: j.taps * s.channels}, B: s.weights, C: cpu.PixelRows(j.call.Out(0), n, from, s.group*filters),
-			Bias: j.bias[s.group*filters:], Accumulate: !s.opens, Next: j.slices[(i+1)%len(j.slices)].weights.Data,
+			A: cpu.Rows{Data: samples, Stride: j.taps * s.channels}, C: cpu.PixelRows(j.call.Out(0), n, from, s.group*filters),
+			Bias: j.bias[s.group*filters:], Accumulate: !s.opens, Next: j.slices[(i+1)%len(j.slices)].weights.Data(),
 		}
 		if s.closes {
 			g.Residual, g.Clamp, g.Lo, g.Hi = cpu.PixelRows(j.call.Residual(), n, from, s.group*filters), j.Clamp, j.Min, j.Max
 		}
-		g.Run(j.isa)
+		s.weights.Multiply(&g, room)
 	}
 }
 
