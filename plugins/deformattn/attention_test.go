@@ -72,6 +72,7 @@ func TestMMCVAttention(t *testing.T) {
 			0.837927, -0.389525, -0.234908, 0.272155, 0.309011, 0.00333911, -0.895571, 0.928184,
 		}, 2, 2, 4)}},
 		{Name: "a level past the end", In: in(0, 13), WantErr: "level 1 is 2 by 2 from pixel 13"},
+		{Name: "levels and points swapped", In: replaced(in(0, 12), 4, optest.Random(1, 2, 2, 2, 4, 2)), WantErr: "with L = 2"},
 		{Name: "the other dialect's inputs", In: twoLevels(), WantErr: "want [N,Q,H,L,P,2]"},
 	})
 }

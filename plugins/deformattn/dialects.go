@@ -34,8 +34,13 @@ func (mmcvAttention) Expand(p ops.Patch) error {
 	if err != nil {
 		return err
 	}
-	if positions, weights := in[Offsets], in[Logits]; positions.Rank() != 6 || weights.Rank() != 5 {
-		return fmt.Errorf("the positions and weights are %v and %v, want [N,Q,H,L,P,2] and [N,Q,H,L,P]", positions, weights)
+	// Merging the last axes would hide a disagreement among them.
+	levels := in[Shapes].Dim(0)
+	fits := func(v *graph.Value, rank int) bool {
+		return v.Rank() == rank && (v.Dim(3) == levels || !v.Dim(3).Static() || !levels.Static())
+	}
+	if positions, weights := in[Offsets], in[Logits]; !fits(positions, 6) || !fits(weights, 5) || !positions.Dim(5).Is(2) {
+		return fmt.Errorf("the positions and weights are %v and %v, want [N,Q,H,L,P,2] and [N,Q,H,L,P] with L = %v", positions, weights, levels)
 	}
 	const same, rest = 0, -1
 	positions, weights := reshape(p, in[Offsets], same, same, same, rest), reshape(p, in[Logits], same, same, same, rest)
