@@ -13,6 +13,7 @@ import (
 
 	"github.com/bevrt/bevrt/models"
 	"github.com/bevrt/bevrt/models/detect"
+	"github.com/bevrt/bevrt/models/framefile"
 	"github.com/bevrt/bevrt/models/render"
 )
 
@@ -106,7 +107,8 @@ func checkOutputs(out, picture string, inputs []string) error {
 		if existing.IsDir() {
 			return fmt.Errorf("cannot write %s: it is a folder", path)
 		}
-		if slices.ContainsFunc(inputs, func(input string) bool { info, err := os.Stat(input); return err == nil && os.SameFile(info, existing) }) {
+		is := func(input string) bool { info, err := os.Stat(input); return err == nil && os.SameFile(info, existing) }
+		if slices.ContainsFunc(inputs, func(input string) bool { return is(input) || is(filepath.Join(input, framefile.Description)) }) {
 			return wrongCall{fmt.Errorf("%s is both an input and an output", path)}
 		}
 	}

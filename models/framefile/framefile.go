@@ -28,14 +28,17 @@ type Options struct {
 	NeedCloud bool
 }
 
-// Read reads a frame. A folder that holds a frame.json stands for that file.
+// Description is the file that a folder stands for, if it has one.
+const Description = "frame.json"
+
+// Read reads a frame.
 func Read(path string, options Options) (*models.Frame, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
 	frame, read := &models.Frame{Source: path}, readFolder
-	switch description := filepath.Join(path, "frame.json"); {
+	switch description := filepath.Join(path, Description); {
 	case info.IsDir() && exists(description):
 		path, read = description, readJSON
 	case strings.EqualFold(filepath.Ext(path), ".json"):

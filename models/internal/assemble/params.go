@@ -143,7 +143,7 @@ func decodeParams(data []byte, params any) error {
 	for entry := range slices.Chunk(node.Content, 2) {
 		key, value := entry[0], entry[1]
 		key.Value = strings.ToLower(key.Value)
-		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return f.Tag.Get("yaml") == key.Value })
+		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return key.Value != "" && f.Tag.Get("yaml") == key.Value })
 		if i < 0 {
 			return fmt.Errorf("line %d: this model has no parameter %.40q", key.Line, key.Value)
 		}
