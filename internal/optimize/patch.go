@@ -72,16 +72,43 @@ func (p *patch) inherit(added []*graph.Node) error {
 			continue
 		}
 		v.Name = old.Name
-		if old.Ranked && v.Ranked && old.Rank() == v.Rank() && !v.Static() {
-			v.Shape = slices.Clone(v.Shape)
-			for axis, d := range v.Shape {
-				if !d.Static() {
-					v.Shape[axis] = old.Shape[axis]
-				}
+		if !old.Ranked || !v.Ranked || old.Rank() != v.Rank() {
+			continue
+		}
+		for axis, d := range v.Shape {
+			if known := old.Shape[axis]; !d.Static() && d != known {
+				p.identify(d, known, v, added)
 			}
 		}
 	}
 	return nil
+}
+
+// identify gives v the extent known in place of its equal, d. If the patch made d's symbol, then
+// all that it added follow, and the known symbol gains its bound.
+func (p *patch) identify(d, known graph.Dim, v *graph.Value, added []*graph.Node) {
+	values := []*graph.Value{v}
+	factor, symbol := d.Terms()
+	inherited := slices.ContainsFunc(added, func(n *graph.Node) bool {
+		return slices.ContainsFunc(n.Inputs, func(in *graph.Value) bool {
+			return in != nil && slices.Contains(in.Shape, d) && !slices.Contains(added, in.Producer)
+		})
+	})
+	if knownFactor, knownSymbol := known.Terms(); !inherited && factor == 1 && knownFactor == 1 && knownSymbol != nil {
+		if symbol.Bounded {
+			knownSymbol.Bounded, knownSymbol.Bound = true, symbol.Bound
+		}
+		for _, n := range added {
+			values = append(values, n.Outputs...)
+		}
+	}
+	for _, value := range values {
+		for axis := 0; value != nil && axis < value.Rank(); axis++ {
+			if value.Shape[axis] == d {
+				value.Shape[axis] = known
+			}
+		}
+	}
 }
 
 // creditSources names n after the dropped nodes, which are listed last first.

@@ -275,3 +275,14 @@ INLINE int block_scan(int value, int& total) {
   total = warp_sum(sum);
   return warp_sum(lane < warp ? sum : 0) + through - value;
 }
+
+// grid_scan is block_scan across the blocks of a grid, given every block's total from an earlier
+// launch. It sets through to the sum up to the end of this block.
+INLINE int grid_scan(int value, const int* totals, int& through) {
+  int earlier = 0, before;
+  for (int block = threadIdx.x; block < blockIdx.x; block += blockDim.x) earlier += totals[block];
+  block_scan(earlier, before);
+  int own = block_scan(value, through);
+  through += before;
+  return before + own;
+}

@@ -107,23 +107,32 @@ func offsetOf[T int32 | int64](row []T, extents, strides []int) (offset, outside
 	return offset, -1
 }
 
-// CPU implements [cpu.Operator].
-func (d Densify) CPU(b *cpu.Build) (ops.Kernel, error) {
-	if d.Shape.Size() == 0 || len(d.Shape) == 0 {
-		return nil, nil
-	}
+// layout chooses the output's order, with the axis that holds the channels innermost if it can. The
+// window shows that memory with the axes of the transposed tensor.
+func (d Densify) layout() (order []int, window tensor.Window, holder int) {
 	last, transposed := len(d.Extents)-1, d.Transposed()
 	channelAxis := slices.Index(d.Perm, last)
 	holder, before := 0, transposed[:channelAxis].Size()
 	for holder < len(d.Shape)-1 && d.Shape[:holder+1].Size() <= before {
 		holder++
 	}
-	order := tensor.Innermost(len(d.Shape), holder)
+	order = tensor.Innermost(len(d.Shape), holder)
 	memory := tensor.Ordered(d.Shape, order)
 	window, ok := memory.Reshape(transposed)
 	if !ok || d.RowMajor || d.Shape[:holder+1].Size() < before*d.Extents[last] {
 		window, order = tensor.RowMajor(transposed...), nil
 	}
+	return order, window, holder
+}
+
+// CPU implements [cpu.Operator].
+func (d Densify) CPU(b *cpu.Build) (ops.Kernel, error) {
+	if d.Shape.Size() == 0 || len(d.Shape) == 0 {
+		return nil, nil
+	}
+	last := len(d.Extents) - 1
+	channelAxis := slices.Index(d.Perm, last)
+	order, window, holder := d.layout()
 	k := &densifyKernel{Densify: d, channels: d.Extents[last], inner: window.Strides()[channelAxis], cellStrides: make([]int, last)}
 	if k.channels == 1 {
 		k.inner = 1
