@@ -9,7 +9,7 @@ import (
 
 // layers lists the packages, with all below them, from the ground up. The longest match counts.
 var layers = [][]string{
-	{"tensor", "internal/simd", "internal/parallel", "internal/seeded"},
+	{"tensor", "internal/simd", "internal/pages", "internal/parallel", "internal/seeded"},
 	{"graph", "accel"},
 	{"ops"},
 	{"ops/std", "ops/fused", "loaders"},

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/internal/pages"
 	"github.com/bevrt/bevrt/internal/parallel"
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/tensor"
@@ -81,11 +82,7 @@ func (d *Device) Close() error {
 
 // Alloc returns n zero values, free of pointers, that start on a cache line. Large
 // blocks ask for huge pages, so use it for packed weights.
-func Alloc[T any](n int) []T {
-	values := tensor.Aligned[T](n)
-	preferHugePages(tensor.Cast[byte](values))
-	return values
-}
+func Alloc[T any](n int) []T { return pages.Alloc[T](n) }
 
 type buffer struct{ bytes []byte }
 

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/bevrt/bevrt/graph"
@@ -70,15 +69,7 @@ func (d *decoder) setAttributes(n *graph.Node, attributes []attribute, s *scope)
 	return nil
 }
 
-var errTooDeep = fmt.Errorf("subgraphs and function calls nest deeper than the limit of %d, or a function calls itself", MaxNesting)
-
-// nested says where err arose, unless that would list every level of a runaway nesting.
-func nested(where string, err error) error {
-	if errors.Is(err, errTooDeep) {
-		return errTooDeep
-	}
-	return fmt.Errorf("%s: %w", where, err)
-}
+var errTooDeep = overLimit("subgraphs and function calls nest deeper than the limit of %d, or a function calls itself", MaxNesting)
 
 func (d *decoder) subgraph(a attribute, h *holder, depth int) (*graph.Graph, error) {
 	if depth > MaxNesting {

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bevrt/bevrt/tensor"
+	"github.com/bevrt/bevrt/internal/pages"
 )
 
 // opener opens a clean, slash-separated location below the model's folder.
@@ -112,7 +112,7 @@ func (e *externalData) readKeys(keys map[string]string, size int) ([]byte, error
 	if err := e.check(wanted); err != nil {
 		return nil, err
 	}
-	body := tensor.Aligned[byte](size)
+	body := pages.Alloc[byte](size)
 	if n, err := e.reader.ReadAt(body, int64(offset)); n < size {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (d *decoder) declareFunctions(list []span) (err error) {
 // inline counts bytes against MaxInlined: functions that call each other can grow exponentially.
 func (d *decoder) inline(size int) error {
 	if d.inlined += size; d.inlined > MaxInlined {
-		return fmt.Errorf("the model's functions expand beyond the limit of %d MiB", MaxInlined>>20)
+		return overLimit("the model's functions expand beyond the limit of %d MiB", MaxInlined>>20)
 	}
 	return nil
 }
@@ -82,7 +82,9 @@ func (d *decoder) expand(f *function, n *graph.Node, given []attribute, caller *
 
 // enter returns the scope of one call, with its inputs and attributes bound.
 func (d *decoder) enter(f *function, n *graph.Node, given []attribute, caller *scope) (*scope, error) {
-	switch {
+	switch d.calls++; {
+	case d.calls > MaxCalls:
+		return nil, overLimit("the model is above the limit of %d function calls", MaxCalls)
 	case caller.depth >= MaxNesting:
 		return nil, errTooDeep
 	case len(n.Inputs) > len(f.Inputs) || len(n.Outputs) > len(f.Outputs):

@@ -17,6 +17,7 @@ import (
 	"path"
 
 	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/internal/pages"
 )
 
 // Limits on one model.
@@ -27,9 +28,26 @@ const (
 	MaxFields = 1 << 22
 	// MaxNesting is the depth of subgraphs and function calls together.
 	MaxNesting = 64
+	// MaxCalls is the number of function calls, those inside functions included.
+	MaxCalls = 1 << 16
 	// MaxInlined is the size, in bytes, of all inlined function bodies together.
 	MaxInlined = 256 << 20
 )
+
+// limitError reports one of those limits.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+func overLimit(format string, limit int) error { return limitError(fmt.Sprintf(format, limit)) }
+
+// nested says where err arose, unless that would list every level of a runaway nesting.
+func nested(where string, err error) error {
+	if limit, ok := errors.AsType[limitError](err); ok {
+		return limit
+	}
+	return fmt.Errorf("%s: %w", where, err)
+}
 
 const aModel = "an ONNX model"
 
@@ -95,18 +113,18 @@ func readModel(file fs.File) ([]byte, error) {
 	if size > MaxFileSize {
 		return nil, fmt.Errorf("the file is above the limit of %d GiB: save its weights as external data", MaxFileSize>>30)
 	}
-	buffer := bytes.NewBuffer(append(make([]byte, 0, size+headSize), head...))
+	buffer := bytes.NewBuffer(append(pages.Alloc[byte](size + 2*headSize)[:0], head...))
 	_, err = buffer.ReadFrom(io.LimitReader(file, MaxFileSize))
 	return buffer.Bytes(), err
 }
 
 // decoder holds what is common to a model's graphs, and counts against the limits.
 type decoder struct {
-	opsets          map[string]int
-	functions       map[functionID]*function
-	symbols         map[string]*graph.Symbol
-	external        externalData
-	fields, inlined int
+	opsets                 map[string]int
+	functions              map[functionID]*function
+	symbols                map[string]*graph.Symbol
+	external               externalData
+	fields, inlined, calls int
 }
 
 func decode(data []byte, open opener) (*graph.Graph, error) {

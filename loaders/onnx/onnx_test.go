@@ -159,7 +159,7 @@ func TestRefusals(t *testing.T) {
 		"nest deeper":                   model(deep),
 		"calls itself":                  model(call, unary("F", node("F", "x", "y"))),
 		"never computes":                model(call, unary("F")),
-		"the limit of":                  model(body("x", "y", node("F40", "x", "y")), doubling...),
+		"function calls":                model(body("x", "y", node("F40", "x", "y")), doubling...),
 		"protobuf fields":               model(&graphProto{Nodes: []span{bytes.Repeat([]byte{5<<3 | 2, 0}, MaxFields)}}),
 		"element type string":           returning(&tensorProto{Type: 8}),
 		"negative extent":               returning(&tensorProto{Type: 1, Dims: []int64{-1}}),

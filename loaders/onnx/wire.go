@@ -3,7 +3,6 @@ package onnx
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	"github.com/gogo/protobuf/proto"
 )
@@ -28,7 +27,7 @@ func (d *decoder) unmarshal(data []byte, message proto.Message) error {
 
 func (d *decoder) spend(fields int) error {
 	if d.fields += fields; d.fields > MaxFields {
-		return fmt.Errorf("the model is above the limit of %d protobuf fields", MaxFields)
+		return overLimit("the model is above the limit of %d protobuf fields", MaxFields)
 	}
 	return nil
 }
