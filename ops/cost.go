@@ -1,6 +1,11 @@
 package ops
 
-import "github.com/bevrt/bevrt/tensor"
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/tensor"
+)
 
 // Costed is an [Op] that can count its arithmetic, for profiles.
 type Costed interface {
@@ -18,4 +23,20 @@ func Flops(op Op, inputs, outputs tensor.List) float64 {
 		return costed.Flops(inputs, outputs)
 	}
 	return 0
+}
+
+// StaticFlops is [Flops] before a run. It returns false if a shape is not static.
+func StaticFlops(op Op, inputs, outputs []*graph.Value) (float64, bool) {
+	values := slices.Concat(inputs, outputs)
+	if slices.ContainsFunc(values, func(v *graph.Value) bool { return v != nil && !v.Static() }) {
+		return 0, false
+	}
+	shapes := make(tensor.List, len(values))
+	for i, v := range values {
+		if v != nil {
+			shapes[i] = new(tensor.Tensor)
+			shapes[i].Bind(v.Type, tensor.RowMajor(v.Shape.Ints(0)...), tensor.Storage{})
+		}
+	}
+	return Flops(op, shapes[:len(inputs)], shapes[len(inputs):]), true
 }

@@ -158,30 +158,23 @@ func (r *inspection) describeEngine(engine *bevrt.Engine, device deviceName) {
 	r.Plan = &planReport{Operators: map[string]int{}, Bytes: engine.PlannedBytes(), Slow: slowSteps(engine, device)}
 	for _, step := range engine.Steps() {
 		r.Plan.Operators[step.Op]++
-		inputs, staticIn := shapesOnly(step.Inputs)
-		outputs, staticOut := shapesOnly(step.Outputs)
-		if staticIn && staticOut {
-			r.Plan.GFLOP += ops.Flops(step.Operator, inputs, outputs) / 1e9
+		if flops, static := ops.StaticFlops(step.Operator, values(step.Inputs), values(step.Outputs)); static {
+			r.Plan.GFLOP += flops / 1e9
 		} else {
 			r.Plan.Dynamic++
 		}
 	}
 }
 
-// shapesOnly returns tensors without data, or false if a shape is not static.
-func shapesOnly(ports []bevrt.Port) (tensor.List, bool) {
-	tensors := make(tensor.List, len(ports))
+// values has nil for a port that is left out.
+func values(ports []bevrt.Port) []*graph.Value {
+	list := make([]*graph.Value, len(ports))
 	for i, port := range ports {
-		if port.Name == "" && !port.Ranked { // left out
-			continue
+		if port.Name != "" || port.Ranked {
+			list[i] = &graph.Value{Type: port.Type, Shape: port.Shape, Ranked: port.Ranked}
 		}
-		if !port.Ranked || !port.Shape.Static() {
-			return nil, false
-		}
-		tensors[i] = new(tensor.Tensor)
-		tensors[i].Bind(port.Type, tensor.RowMajor(port.Shape.Ints(0)...), tensor.Storage{})
 	}
-	return tensors, true
+	return list
 }
 
 func (r *inspection) table() *table {

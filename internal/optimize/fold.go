@@ -14,6 +14,8 @@ const (
 	// constants. Nodes beyond that stay in the graph.
 	foldAllowance = 768 << 20
 	foldGrowth    = 16
+	// foldFlops bounds the arithmetic of folding, which can far outgrow its bytes.
+	foldFlops = 1 << 36
 	// Constants up to sharedBytes are shared when equal, so that equal nodes have equal inputs.
 	sharedBytes = 128
 )
@@ -22,11 +24,12 @@ const (
 type folder struct {
 	evaluate func(*graph.Node) (tensor.List, error)
 	budget   int
+	flops    float64
 	shared   map[string]*graph.Value
 }
 
 func newFolder(g *graph.Graph, evaluate func(*graph.Node) (tensor.List, error)) folder {
-	f := folder{evaluate: evaluate, budget: foldAllowance, shared: map[string]*graph.Value{}}
+	f := folder{evaluate: evaluate, budget: foldAllowance, flops: foldFlops, shared: map[string]*graph.Value{}}
 	for v := range g.Uses() {
 		if v != nil && v.Const != nil {
 			f.budget += foldGrowth * v.Const.Extent().Size()
@@ -84,7 +87,11 @@ func (f *folder) results(n *graph.Node) (tensor.List, error) {
 	if cost > f.budget || len(n.Subgraphs()) > 0 {
 		return nil, nil
 	}
-	f.budget -= cost
+	flops, _ := ops.StaticFlops(n.Op.(ops.Op), n.Inputs, n.Outputs)
+	if flops > f.flops {
+		return nil, nil
+	}
+	f.budget, f.flops = f.budget-cost, f.flops-flops
 	results, err := f.evaluate(n)
 	if err != nil {
 		return nil, fmt.Errorf("with its constant inputs: %w", err)

@@ -85,6 +85,12 @@ func TestFoldingIsBounded(t *testing.T) {
 	n.want(t, "Relu", n.relu(vast))
 }
 
+func TestFoldingIsBoundedInArithmetic(t *testing.T) {
+	var n net
+	square := n.op(std.Expand{}, vector[float32](1), vector[int64](1<<12, 1<<12))
+	n.want(t, "MatMul", n.op(std.MatMul{}, square, square))
+}
+
 func TestSymbolsSurviveShapeArithmetic(t *testing.T) {
 	var n net
 	x := n.input(tensor.Float32, (&graph.Symbol{Name: "N"}).Dim(), graph.Fixed(6))

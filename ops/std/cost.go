@@ -19,3 +19,12 @@ func (ConvTranspose) Flops(inputs, _ tensor.List) float64 {
 
 // Flops counts the products alone, as for [Conv].
 func (DeformConv) Flops(inputs, outputs tensor.List) float64 { return Conv{}.Flops(inputs, outputs) }
+
+// Flops counts one operation for each tap that can lie inside the input.
+func (p Pool) Flops(inputs, outputs tensor.List) float64 {
+	flops := float64(outputs[0].Size())
+	for axis, taps := range p.KernelShape {
+		flops *= float64(min(taps, inputs[0].Dim(axis+2)))
+	}
+	return flops
+}
