@@ -91,6 +91,9 @@ func (b *builder) view(n *graph.Node, op ops.Viewer) (bool, error) {
 	if !reshapes && (!transposes || !n.Inputs[0].Ranked) {
 		return false, nil
 	}
+	if b.Remote != nil && !n.Outputs[0].Ranked { // only the host can copy a tensor of unknown rank
+		return false, nil
+	}
 	layout := ops.Layout{Slack: ops.Strided}
 	if reshapes {
 		layout = ops.Layout{}
