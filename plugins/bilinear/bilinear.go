@@ -1,7 +1,15 @@
-// Package bilinear defines the interpolation on which the sampling plugins' reference kernels agree.
+// Package bilinear defines the interpolation on which the sampling plugins' kernels agree.
 package bilinear
 
-import "math"
+import (
+	_ "embed"
+	"math"
+)
+
+// Source is the same interpolation in CUDA C, to be put before a kernel's own source.
+//
+//go:embed bilinear.cuh
+var Source string
 
 // Map is one channel of an image. Pixel (x, y) is Data[(y*Width+x)*Stride].
 type Map struct {

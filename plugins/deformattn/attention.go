@@ -73,6 +73,19 @@ func (a Attention) Infer(c *ops.Check) error {
 	return c.Err()
 }
 
+// acceptViews takes every input where it lies, so long as its last axis is contiguous.
+func (a Attention) acceptViews(b *ops.Build) {
+	for _, operand := range []*ops.Operand{b.In(Value), b.In(Offsets), b.In(Logits), b.Out(0)} {
+		operand.Layout.Slack = ops.Rows
+	}
+	if !a.Absolute {
+		b.In(Anchors).Layout.Slack = ops.Strided
+	}
+	if a.Pooled {
+		b.In(Shares).Layout.Slack = ops.Strided
+	}
+}
+
 // level is one feature map, which begins at pixel start of the value.
 type level struct{ height, width, start int }
 

@@ -15,18 +15,9 @@ const blockQueries = 64
 // cachedValues is the size of a level that stays in the second-level cache.
 const cachedValues = 256 << 10
 
-// CPU takes every input where it lies, so long as its last axis is contiguous.
+// CPU implements [cpu.Operator].
 func (a Attention) CPU(b *cpu.Build) (ops.Kernel, error) {
-	for _, input := range []int{Value, Offsets, Logits} {
-		b.In(input).Layout.Slack = ops.Rows
-	}
-	if !a.Absolute {
-		b.In(Anchors).Layout.Slack = ops.Strided
-	}
-	if a.Pooled {
-		b.In(Shares).Layout.Slack = ops.Strided
-	}
-	b.Out(0).Layout.Slack = ops.Rows
+	a.acceptViews(b.Build)
 	isa := b.ISA
 	return ops.KernelFunc(func(c *ops.Call) error {
 		if c.In(Value).Dim(1) > math.MaxInt32 {

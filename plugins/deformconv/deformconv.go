@@ -51,27 +51,34 @@ func (DeformConv) ChannelAxis() int { return 1 }
 // Infer checks that the offsets and the mask cover the output.
 func (d DeformConv) Infer(c *ops.Check) error {
 	c.Arity(4, 5)
-	image, weight := c.Input(Image, tensor.Float32, "[N,C,H,W]"), c.Input(Weight, tensor.Float32, "[M,_,kh,kw]")
-	offset, mask := c.Input(Offset, tensor.Float32, "[N,_,Ho,Wo]"), c.Input(Mask, tensor.Float32, "[N,_,Ho,Wo]")
+	weight := c.Input(Weight, tensor.Float32, "[M,_,kh,kw]")
 	if c.Has(Bias) {
 		c.Input(Bias, tensor.Float32, "[M]")
 	}
+	batch, height, width := d.check(c, weight)
+	c.Output(0, tensor.Float32, batch, c.Named("M"), height, width)
+	return c.Err()
+}
+
+// check holds the attributes and the first three inputs to a weight, and returns the output's extents.
+func (d DeformConv) check(c *ops.Check, weight *graph.Value) (batch, height, width graph.Dim) {
+	image := c.Input(Image, tensor.Float32, "[N,C,H,W]")
+	offset, mask := c.Input(Offset, tensor.Float32, "[N,_,Ho,Wo]"), c.Input(Mask, tensor.Float32, "[N,_,Ho,Wo]")
 	c.Require(isPair(d.Stride, 1), `attribute "stride" must be two positive 32-bit integers`)
 	c.Require(isPair(d.Dilation, 1), `attribute "dilation" must be two positive 32-bit integers`)
 	c.Require(isPair(d.Padding, 0), `attribute "padding" must be two 32-bit integers, neither negative`)
 	c.Require(divides(d.Groups, weight.Dim(0)), `attribute "groups" must divide the number of filters`)
 	c.Require(divides(d.DeformGroups, image.Dim(1)), `attribute "deform_groups" must divide the number of channels`)
 	if !c.Require(!weight.Shape.Size().Is(0), "the weight is empty") {
-		return c.Err()
+		return batch, height, width
 	}
 	taps := weight.Dim(2).Mul(weight.Dim(3)).Mul(graph.Fixed(d.DeformGroups))
 	c.Same(image.Dim(1), weight.Dim(1).Mul(graph.Fixed(d.Groups)), "the channels of the image and of the weight's groups")
 	c.Same(offset.Dim(1), taps.Mul(graph.Fixed(2)), "the offset's channels and 2·deform_groups·kh·kw")
 	c.Same(mask.Dim(1), taps, "the mask's channels and deform_groups·kh·kw")
-	height := c.Same(c.Named("Ho"), d.extent(c, 0, image, weight), "the heights of the offset and the output")
-	width := c.Same(c.Named("Wo"), d.extent(c, 1, image, weight), "the widths of the offset and the output")
-	c.Output(0, tensor.Float32, c.Named("N"), c.Named("M"), height, width)
-	return c.Err()
+	height = c.Same(c.Named("Ho"), d.extent(c, 0, image, weight), "the heights of the offset and the output")
+	width = c.Same(c.Named("Wo"), d.extent(c, 1, image, weight), "the widths of the offset and the output")
+	return c.Named("N"), height, width
 }
 
 func isPair(values []int, least int) bool {
@@ -108,7 +115,7 @@ func (d DeformConv) Reference(c *ops.Call) error {
 	patch := ops.Scratch[float64](c, d.Groups*depth)
 	for i := range c.Out(0).Dim(0) * area {
 		n, pixel := i/area, i%area
-		d.samplePatch(c, patch, n, pixel)
+		d.samplePatch(c, patch, c.In(Weight).Dim(3), n, pixel)
 		for m := range filters {
 			var sum float64
 			if bias != nil {
@@ -124,10 +131,10 @@ func (d DeformConv) Reference(c *ops.Call) error {
 }
 
 // samplePatch fills patch [C,kh,kw] with what one output pixel sees.
-func (d DeformConv) samplePatch(c *ops.Call, patch []float64, n, pixel int) {
+func (d DeformConv) samplePatch(c *ops.Call, patch []float64, kernelWidth, n, pixel int) {
 	image, offset, mask := ops.Input[float32](c, Image), ops.Input[float32](c, Offset), ops.Input[float32](c, Mask)
 	channels, height, width := c.In(Image).Dim(1), c.In(Image).Dim(2), c.In(Image).Dim(3)
-	taps, kernelWidth := len(patch)/channels, c.In(Weight).Dim(3)
+	taps := len(patch) / channels
 	area, outWidth := c.Out(0).Dim(2)*c.Out(0).Dim(3), c.Out(0).Dim(3)
 	for i := range patch {
 		channel, tap := i/taps, i%taps
