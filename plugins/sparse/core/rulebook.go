@@ -72,9 +72,9 @@ func (j *runTaps) Do(_ *cpu.Worker, tap int) {
 	}
 }
 
-func fill(values []int32, with int32) {
-	for i := range values {
-		values[i] = with
+func markAbsent(rows []int32) {
+	for i := range rows {
+		rows[i] = -1
 	}
 }
 
@@ -104,7 +104,7 @@ func (r Rulebook) CPU(*cpu.Build) (ops.Kernel, error) { return tapKernel{r, 1}, 
 
 func (r Rulebook) tap(c *ops.Call, tap int) error {
 	in, out := r.Format.lists(c.Out(0), tap)
-	fill(out, -1)
+	markAbsent(out)
 	for row, source := range rowOf(ops.Input[int32](c, 0), c.In(0).Dim(1), tap) {
 		if source >= 0 {
 			out[source] = int32(row)
@@ -115,8 +115,8 @@ func (r Rulebook) tap(c *ops.Call, tap int) error {
 		in[count], out[count] = int32(source), row
 		count += oneIf(row >= 0)
 	}
-	fill(in[count:], -1)
-	fill(out[count:], -1)
+	markAbsent(in[count:])
+	markAbsent(out[count:])
 	if r.Format == SpconvSubmanifold && tap >= c.In(0).Dim(0)/2 {
 		count = 0
 	}
@@ -176,7 +176,7 @@ func (f FromRulebook) tap(c *ops.Call, tap int) error {
 	if count < 0 || count > len(in) {
 		return fmt.Errorf("tap %d has %d pairs, want 0 to %d", tap, count, len(in))
 	}
-	fill(table, -1)
+	markAbsent(table)
 	for i := range count {
 		if uint(in[i]) >= uint(inputs) || uint(out[i]) >= uint(len(table)) {
 			return fmt.Errorf("pair %d of tap %d joins row %d of %d to row %d of %d", i, tap, in[i], inputs, out[i], len(table))

@@ -20,7 +20,7 @@ func staySorted(p ops.Patch) error {
 		if sorted, order := unsorted(n.Inputs[0]); !op.Back && order == n.Inputs[1] {
 			p.Replace(sorted)
 		}
-	case std.Unary, std.Binary, std.Clip, std.Cast, std.BatchNormalization:
+	case std.Unary, std.Binary, std.Clip, std.BatchNormalization:
 		if len(n.Outputs) == 1 && n.Outputs[0].Rank() == 2 {
 			applySorted(p, n)
 		}

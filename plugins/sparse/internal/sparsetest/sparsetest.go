@@ -255,12 +255,8 @@ func (p Problem) Want(features, weights, bias *tensor.Tensor) (coords, y *tensor
 // Relayout returns weights [k..., Cin, Cout] in another layout.
 func Relayout(weights *tensor.Tensor, layout core.Layout) *tensor.Tensor {
 	last := weights.Rank() - 1
-	perm := tensor.Innermost(last+1, last)
-	if layout == sparse.OutTapsIn {
-		perm = append([]int{last}, perm[:last]...)
-	} else if layout == sparse.TapsOutIn {
-		perm = tensor.Innermost(last+1, last-1)
-	}
+	same := tensor.Innermost(last+1, last)
+	perm := [][]int{sparse.TapsInOut: same, sparse.OutTapsIn: append([]int{last}, same[:last]...), sparse.TapsOutIn: tensor.Innermost(last+1, last-1)}[layout]
 	return weights.View(weights.Window().Transpose(perm)).Clone()
 }
 
