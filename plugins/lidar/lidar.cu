@@ -13,10 +13,13 @@ struct Motion {
 
 template <class T> INLINE float read_as(const uint8* at, const uint8* end, bool& fits) {
   if (at + sizeof(T) > end) return fits = false;
-  T value;
-  if (reinterpret_cast<uint64>(at) % sizeof(T) == 0) value = *reinterpret_cast<const T*>(at);
-  else memcpy(&value, at, sizeof(T));
-  return float(value);
+  if (reinterpret_cast<uint64>(at) % sizeof(T) == 0) return float(*reinterpret_cast<const T*>(at));
+  union {
+    T value;
+    uint8 bytes[sizeof(T)];
+  } raw;
+  for (int i = 0; i < sizeof(T); i++) raw.bytes[i] = at[i];
+  return float(raw.value);
 }
 
 // read_field takes ONNX's type codes. It clears fits if the field is no number, or passes end.

@@ -87,8 +87,10 @@ func needInputs(n *graph.Node, least, most int) error {
 
 // kernelSize reads the kernel's size from the weights, and holds the node's attribute to it.
 func kernelSize(declared []int, weights *graph.Value, layout core.Layout, rank int) ([]int, error) {
-	if !weights.Static() {
-		return declared, nil
+	if weights.Rank() > 3 {
+		if kernel, _, _ := core.Split(layout, weights.Shape); !graph.Shape(kernel).Static() {
+			return nil, fmt.Errorf("the weights are %v, want kernel axes of a fixed size", weights.Shape)
+		}
 	}
 	return layout.KernelSize(declared, weights.Shape.Ints(0), rank)
 }
