@@ -69,7 +69,9 @@ func Match(t testing.TB, got, want []models.Box, tolerance float64) {
 // Gap is the largest difference between two boxes' numbers.
 func Gap(a, b models.Box) float64 {
 	gap := math.Abs(math.Remainder(float64(a.Yaw-b.Yaw), 2*math.Pi))
-	numbers := func(b models.Box) []float32 { return slices.Concat(b.Center[:], b.Size[:], b.Velocity[:], []float32{b.Score}) }
+	numbers := func(b models.Box) []float32 {
+		return slices.Concat(b.Center[:], b.Size[:], b.Velocity[:], []float32{b.Score})
+	}
 	others := numbers(b)
 	for i, v := range numbers(a) {
 		gap = max(gap, math.Abs(float64(v-others[i])))

@@ -35,7 +35,7 @@ func decodePCD(data []byte) (Cloud, error) {
 	header, body := pcdHeader{}, pcdBody{Cloud: Cloud{Data: bytes.TrimPrefix(data, []byte("\ufeff"))}}
 	for header["DATA"] == nil {
 		if len(body.Data) == 0 {
-			return Cloud{}, errors.New("it is cut off, or not a PCD file: the header has no DATA line")
+			return Cloud{}, errors.New("it is cut off, or not a PCD file: the header has no DATA line (lines must end in LF or CRLF)")
 		}
 		words := body.nextLine()
 		if len(words) == 0 {

@@ -86,6 +86,8 @@ def main() -> None:
         export_autoware(model, replace(synthetic_scene(CONFIG, 0), points=cloud), cloud, Path(scratch))
         for name in ("bevfusion_lidar.onnx", "ml_package_bevfusion_lidar.param.yaml"):
             shutil.copy(Path(scratch) / name, folder)
+    with (folder / "ml_package_bevfusion_lidar.param.yaml").open("a") as parameters:
+        parameters.write("    densification_num_past_frames: 0 # it was trained on single sweeps\n")
 
 
 if __name__ == "__main__":
