@@ -93,7 +93,11 @@ func (c *detectCommand) detectAll(env *environment, stream *models.Stream, info 
 	var result models.Result
 	for i := 0; i < len(c.Frames) && env.ctx.Err() == nil; i++ {
 		next := <-ahead
-		if i+1 < len(c.Frames) {
+		switch {
+		case i+1 == len(c.Frames):
+		case c.Profile: // reading would take cores from the stages
+			read(c.Frames[i+1])
+		default:
 			go read(c.Frames[i+1])
 		}
 		err := next.err
