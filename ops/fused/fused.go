@@ -9,6 +9,7 @@ import "github.com/bevrt/bevrt/ops"
 func Ops() []ops.Def {
 	return []ops.Def{
 		ops.Rule("rejoin-parts", rejoinParts),
+		ops.Rule("convolve-before-upsampling", convolveBeforeUpsampling),
 		ops.Rule("attention", fuseAttention),
 		ops.Rule("delay-broadcast", delayBroadcast),
 		ops.Rule("element-wise-chains", fuseChain),
