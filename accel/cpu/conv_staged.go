@@ -12,6 +12,7 @@ import (
 type stagedConv struct {
 	*convolution
 	weights Panels
+	tall    *tallFilter // optional
 }
 
 // stagedChannels is the channel count from which pixels are long enough as they are.
@@ -24,8 +25,13 @@ func (c *convolution) suitsStaging() bool {
 
 func newStagedConv(b *Build, c *convolution, filters Matrix) (ops.Kernel, error) {
 	b.In(0).Layout = ops.Layout{Slack: ops.Strided}
-	weights, err := Pack(b, filters)
-	return &stagedConv{c, weights}, err
+	k := &stagedConv{convolution: c}
+	if c.suitsTallFilter() {
+		k.tall, filters = newTallFilter(c, filters)
+	}
+	var err error
+	k.weights, err = Pack(b, filters)
+	return k, err
 }
 
 type stagedJob struct {
@@ -44,6 +50,9 @@ func (k *stagedConv) Run(c *ops.Call) error {
 	j.width = Blocks(width, j.across)
 	// Taller tasks copy fewer lines twice.
 	j.height = max(min(Blocks(4096, j.width), batch*j.across*height/(4*Threads(c))), 1)
+	if k.tall != nil {
+		j.height = Blocks(j.height, tallTile) * tallTile
+	}
 	j.down = Blocks(height, j.height)
 	return For(c, batch*j.down*j.across, j)
 }
@@ -53,24 +62,33 @@ func (j *stagedJob) Do(w *Worker, index int) {
 	top, bottom := Block(j.out.extent[1], j.height, index/j.across%j.down)
 	left, right := Block(j.out.extent[2], j.width, index%j.across)
 	lines, span := (bottom-top-1)*j.stride[1]+j.kernel[1], (right-left-1)*j.stride[2]+j.kernel[2]
+	taps := j.kernel[1]
+	if j.tall != nil {
+		taps, lines = j.stride[1], (Blocks(bottom-top, tallTile)*tallTile+tallPoints-tallTile)*j.stride[1]
+	}
 	length := span * j.inputs
 	staged := Scratch[float32](w, lines*length)
 	for line := range lines {
 		j.stage(staged[line*length:][:length], image, top*j.stride[1]+line-j.pads[1], left*j.stride[2]-j.pads[2])
 	}
 
-	g := Gemm{M: right - left, N: j.outputs, K: j.kernel[2] * j.inputs, Taps: j.kernel[1], TapStep: right - left, B: j.weights}
+	g := Gemm{M: right - left, N: j.outputs, K: j.kernel[2] * j.inputs, Taps: taps, TapStep: right - left, B: j.weights}
 	starts := Scratch[int32](w, g.Taps*g.M)
 	for tap := range g.Taps {
 		for x := range g.M {
 			starts[tap*g.M+x] = int32(tap*span + x*j.stride[2])
 		}
 	}
+	g.A = Rows{Stride: j.inputs, Index: starts}
+	first := (image*j.out.extent[1]+top)*j.out.extent[2] + left
+	if j.tall != nil {
+		j.convolveTall(w, g, staged, length, first, bottom-top)
+		return
+	}
 	j.finishing.apply(&g, 0)
-	for y := top; y < bottom; y++ {
-		first := (image*j.out.extent[1]+y)*j.out.extent[2] + left
-		g.A = Rows{Data: staged[(y-top)*j.stride[1]*length:], Stride: j.inputs, Index: starts}
-		g.C, g.Residual = j.out.rows(first, nil, 0), j.residual.rows(first, nil, 0)
+	for y := range bottom - top {
+		pixel := first + y*j.out.extent[2]
+		g.A.Data, g.C, g.Residual = staged[y*j.stride[1]*length:], j.out.rows(pixel, nil, 0), j.residual.rows(pixel, nil, 0)
 		g.Run(j.isa)
 	}
 }
@@ -86,10 +104,14 @@ func (j *stagedJob) stage(dst []float32, image, y, x int) {
 	if y < 0 || y >= height || first >= end {
 		return
 	}
-	step, data := j.in.Stride(-1), tensor.Data[float32](j.in)
+	step := j.in.Stride(-1)
+	dst, src := dst[(first-x)*j.inputs:(end-x)*j.inputs], tensor.Data[float32](j.in)[image*j.in.Stride(0)+y*lineStride+first*step:]
+	if step == j.inputs && (j.inputs == 1 || j.in.Stride(1) == 1) {
+		copy(dst, src)
+		return
+	}
 	for channel := range j.inputs {
-		src := data[image*j.in.Stride(0)+channel*j.in.Stride(1)+y*lineStride+first*step:]
-		copyStrided(dst[(first-x)*j.inputs+channel:], j.inputs, src, step, end-first)
+		copyStrided(dst[channel:], j.inputs, src[channel*j.in.Stride(1):], step, end-first)
 	}
 }
 

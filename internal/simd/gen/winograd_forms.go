@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// form is a one-dimensional minimal filtering algorithm for three taps:
+// form is a one-dimensional minimal filtering algorithm:
 // y = output · ((filter · w) ∘ (input · x)).
 type form struct {
 	stride                int
@@ -94,20 +94,26 @@ func unit(i, n int) []float64 {
 
 func winogradTables() string {
 	var b strings.Builder
+	matrix := func(name string, rows [][]float64) {
+		fmt.Fprintf(&b, "%s: [][]float64{\n", name)
+		for _, row := range rows {
+			fmt.Fprintf(&b, "%s,\n", strings.TrimPrefix(fmt.Sprintf("%#v", row), "[]float64"))
+		}
+		b.WriteString("},\n")
+	}
 	b.WriteString("// Winograds lists the forms that have kernels.\nvar Winograds = [...]Winograd{\n")
 	for i, f := range forms {
 		fmt.Fprintf(&b, "{\nnumber: %d, Tile: %d, Patch: %d, Stride: %d,\n", i, len(f.output), len(f.input), f.stride)
-		matrix := func(name string, rows [][]float64) {
-			fmt.Fprintf(&b, "%s: [][]float64{\n", name)
-			for _, row := range rows {
-				fmt.Fprintf(&b, "%s,\n", strings.TrimPrefix(fmt.Sprintf("%#v", row), "[]float64"))
-			}
-			b.WriteString("},\n")
-		}
 		matrix("Filter", f.filter)
 		matrix("input", f.input)
 		matrix("output", f.output)
 		b.WriteString("},\n")
 	}
+	b.WriteString("}\n\n// FourTaps gives five outputs of a filter of four taps as Output · ((Filter · w) ∘ (Input · x)).\n")
+	b.WriteString("var FourTaps = struct{ Input, Filter, Output [][]float64 }{\n")
+	f := toomCook(4, 0, 1, -1, 2, -2, 1./2, -1./2)
+	matrix("Input", f.input)
+	matrix("Filter", f.filter)
+	matrix("Output", f.output)
 	return b.String() + "}\n"
 }
