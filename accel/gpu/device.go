@@ -40,8 +40,8 @@ type Device struct {
 	movers    *parallel.Pool
 
 	mu       sync.Mutex
-	transfer *stream // for copies outside any run
-	buffers  map[Pointer]bool
+	transfer *stream         // for copies outside any run
+	buffers  map[Pointer]int // their sizes
 }
 
 // New returns the device on a driver, which it closes with itself, or at once if it fails.
@@ -51,7 +51,7 @@ func New(driver Driver, options Options) (*Device, error) {
 		return nil, errors.Join(fmt.Errorf("GPU %d (%s) has compute capability %d.%d, and bevrt needs 8.0 or later: use a newer GPU or the CPU",
 			info.Index, info.Model, info.Arch/10, info.Arch%10), driver.Close())
 	}
-	d := &Device{driver: driver, info: info, name: fmt.Sprintf("cuda:%d", info.Index), options: options, buffers: map[Pointer]bool{}}
+	d := &Device{driver: driver, info: info, name: fmt.Sprintf("cuda:%d", info.Index), options: options, buffers: map[Pointer]int{}}
 	disk := cache{folder: options.Cache, scope: fmt.Sprint(info.Model, info.Arch, info.Versions)}
 	d.functions.driver, d.functions.cache = driver, disk
 	d.routines.device, d.routines.cache = d, disk
@@ -71,6 +71,16 @@ func (d *Device) Info() Info { return d.info }
 
 // Memory returns the free and the total bytes of the GPU.
 func (d *Device) Memory() (free, total int, err error) { return d.driver.Memory() }
+
+// Allocated is the bytes of weights and tensors that the device and its Engines hold, apart from the kernels' scratch memory.
+func (d *Device) Allocated() (size int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, bytes := range d.buffers {
+		size += bytes
+	}
+	return size
+}
 
 // Supports accepts the precisions for which there are kernels.
 func (*Device) Supports(p accel.Precision) error {
@@ -94,7 +104,7 @@ func (d *Device) Alloc(size int) (accel.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.buffers[p] = true
+	d.buffers[p] = size
 	return &buffer{d, d.storage(p, size)}, nil
 }
 
@@ -122,7 +132,7 @@ func (b *buffer) Free() error {
 func (d *Device) release(p Pointer) (found bool, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.buffers[p] {
+	if _, live := d.buffers[p]; !live {
 		return false, nil
 	}
 	delete(d.buffers, p)

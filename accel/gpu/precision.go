@@ -10,23 +10,6 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// Rules lets each [Lowerer] rewrite itself.
-func (*Device) Rules() []ops.Def {
-	return []ops.Def{ops.Rule("lower-attention", lowerAttention), ops.Rule("lower-for-gpu", func(p ops.Patch) error {
-		if op, ok := unfused(p.Node().Op).(Lowerer); ok {
-			return op.LowerForGPU(p)
-		}
-		return nil
-	})}
-}
-
-func unfused(op any) any {
-	if fused, ok := op.(ops.Fused); ok {
-		return fused.Op
-	}
-	return op
-}
-
 // Precise marks the values that the package comment describes.
 func (*Device) Precise(g *graph.Graph) map[*graph.Value]bool {
 	positions, results := map[*graph.Value]bool{}, map[*graph.Value]bool{}

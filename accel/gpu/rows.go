@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
@@ -68,14 +69,64 @@ func softmaxKernel(b *Build, axis int, log bool) Kernel {
 	})
 }
 
+// normalisesRows reports whether the kernel takes a node: its parameters must be whole rows.
+func normalisesRows(op std.LayerNormalization, x *graph.Value, parameters ...*graph.Value) bool {
+	row := x.Shape[std.Axis(op.Axis, x.Rank()):]
+	return x.Type == tensor.Float32 && row.Static() && !slices.ContainsFunc(parameters, func(v *graph.Value) bool {
+		return v != nil && (v.Type != x.Type || v.Shape.Size() != row.Size() || v.Rank() < len(row) || !slices.Equal(v.Shape[v.Rank()-len(row):], row))
+	})
+}
+
+func valueOf(operand *ops.Operand) *graph.Value {
+	if operand == nil {
+		return nil
+	}
+	return operand.Value
+}
+
+// normOfSum normalises the sum of inputs 0 and 3, which have one shape. Between small layers
+// a launch costs more than the addition does.
+type normOfSum struct{ norm std.LayerNormalization }
+
+func (normOfSum) String() string { return "Add+LayerNormalization" }
+
+func (normOfSum) Infer(c *ops.Check) error {
+	c.Like(0, c.In(0))
+	return c.Err()
+}
+
+func (op normOfSum) Reference(c *ops.Call) error {
+	sum, err := ops.Evaluate(std.Binary{Fn: std.Add}, 1, c.In(0), c.In(3))
+	if err == nil {
+		sum, err = ops.Evaluate(op.norm, 1, sum[0], c.In(1), c.In(2))
+	}
+	if err != nil {
+		return err
+	}
+	return c.Set(0, sum[0])
+}
+
+func fuseNormOfSum(p ops.Patch) error {
+	n := p.Node()
+	norm, ok := n.Op.(std.LayerNormalization)
+	if !ok || len(n.Outputs) != 1 || !n.Inputs[0].Ranked || !normalisesRows(norm, n.Inputs[0], n.Inputs[1:]...) {
+		return nil
+	}
+	if add, sum, ok := ops.Producer[std.Binary](n.Inputs[0]); ok && add.Fn == std.Add && p.Uses(n.Inputs[0]) == 1 && slices.Equal(sum.Inputs[0].Shape, sum.Inputs[1].Shape) {
+		x, addend := sum.Inputs[0], sum.Inputs[1]
+		if x.Const != nil {
+			x, addend = addend, x
+		}
+		p.Replace(p.Add(normOfSum{norm}, x, n.Inputs[1], n.Input(2), addend))
+	}
+	return nil
+}
+
 func layerNormKernel(b *Build, op std.LayerNormalization) Kernel {
 	x, y := b.In(0), b.Out(0)
 	axis := std.Axis(op.Axis, x.Rank())
 	row := x.Shape[axis:]
-	misfit := func(in *ops.Operand) bool {
-		return in != nil && (in.Type != tensor.Float32 || in.Shape.Size() != row.Size() || in.Rank() < len(row) || !slices.Equal(in.Shape[in.Rank()-len(row):], row))
-	}
-	if x.Type != tensor.Float32 || b.Out(1) != nil || b.Out(2) != nil || !row.Static() || slices.ContainsFunc(b.Inputs[1:], misfit) {
+	if b.Out(1) != nil || b.Out(2) != nil || !normalisesRows(op, x.Value, valueOf(b.In(1)), valueOf(b.In(2))) {
 		return nil
 	}
 	b.Padded()
@@ -84,14 +135,18 @@ func layerNormKernel(b *Build, op std.LayerNormalization) Kernel {
 		x.Layout = ops.Layout{Order: rowOrder(x), Slack: ops.Pitched}
 		y.Layout = x.Layout
 	}
+	if addend := b.In(3); addend != nil {
+		x.Layout.Slack = ops.Dense
+		addend.Layout, addend.Storage = x.Layout, x.Storage
+	}
 	return KernelFunc(func(r *Recorder) error {
 		var parameters tensor.List
-		for _, t := range r.Inputs()[1:] {
+		for _, t := range r.Inputs()[1:] { // the addend too
 			if t != nil {
 				parameters = append(parameters, t.View(tensor.Strided([]int{t.Size()}, []int{1}, t.Window().Offset())))
 			}
 		}
-		r.launchRows("layer_norm", func(a int) bool { return a >= axis }, parameters, nil, r.In(1), r.In(2), op.Epsilon)
+		r.launchRows("layer_norm", func(a int) bool { return a >= axis }, parameters, nil, r.In(1), r.In(2), r.In(3), op.Epsilon)
 		return nil
 	})
 }

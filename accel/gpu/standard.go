@@ -23,6 +23,8 @@ func standardKernel(b *Build) Kernel {
 		return softmaxKernel(b, op.Axis, true)
 	case std.LayerNormalization:
 		return layerNormKernel(b, op)
+	case normOfSum:
+		return layerNormKernel(b, op.norm)
 	case std.Reduce:
 		return reduceKernel(b, op)
 	case std.ArgReduce:
@@ -71,4 +73,23 @@ func standardKernel(b *Build) Kernel {
 		return quantizeKernel(b, op.Granularity)
 	}
 	return nil
+}
+
+// Rules lists the rewrites that suit the GPU's kernels, those of each [Lowerer] included.
+func (*Device) Rules() []ops.Def {
+	return []ops.Def{ops.Rule("lower-attention", lowerAttention), ops.Rule("norm-of-sum", fuseNormOfSum), ops.Rule("lower-for-gpu", lower)}
+}
+
+func lower(p ops.Patch) error {
+	if op, ok := unfused(p.Node().Op).(Lowerer); ok {
+		return op.LowerForGPU(p)
+	}
+	return nil
+}
+
+func unfused(op any) any {
+	if fused, ok := op.(ops.Fused); ok {
+		return fused.Op
+	}
+	return op
 }

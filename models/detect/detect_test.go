@@ -16,7 +16,7 @@ import (
 const testdata = "../../testdata/"
 
 // eachFamily opens every kind of folder with a frame for it.
-func eachFamily(t *testing.T, test func(t *testing.T, d *models.Detector, frame *models.Frame)) {
+func eachFamily(t *testing.T, test func(t *testing.T, d *models.Detector, frame *models.Frame), options ...models.Option) {
 	t.Helper()
 	for name, c := range map[string][2]string{
 		"BEVFormer":                            {"bevformer-micro", "frame"},
@@ -24,7 +24,7 @@ func eachFamily(t *testing.T, test func(t *testing.T, d *models.Detector, frame 
 		"BEVFusion (Autoware, lidar)":          {"bevfusion-autoware-micro", "example-data/points.tensor"},
 	} {
 		t.Run(c[0], func(t *testing.T) {
-			d, err := detect.Open(testdata + c[0])
+			d, err := detect.Open(testdata+c[0], options...)
 			probe.Must(t, err)
 			defer func() { probe.Must(t, d.Close()) }()
 			if d.Info().Name != name {

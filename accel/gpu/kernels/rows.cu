@@ -1,16 +1,17 @@
 // Functions of whole rows. A team of threads shares a row, Width elements a thread at a time.
 
-// Row keeps a short row in registers, and reads a long one again for each pass.
+// Row keeps a short row in registers, and reads a long one again for each pass. With an
+// addend, which lies as the input does, it is their sum.
 template <class In, int Length, int Team, int Width> struct Row {
   static constexpr int turns = (Length + Team * Width - 1) / (Team * Width);
   static constexpr bool kept = turns * Width <= 32;
-  const In* in;
+  const In *in, *addend;
   int index, first; // first is beyond the row for a team that has none
   float values[kept ? turns : 1][Width];
 
-  INLINE Row(const In* matrix, int step, int rows) : index(thread_index() / Team) {
+  INLINE Row(const In* matrix, const In* other, int step, int rows) : index(thread_index() / Team) {
     first = index < rows ? threadIdx.x % Team * Width : Length;
-    in = matrix + int64(index) * step;
+    in = matrix + int64(index) * step, addend = other ? other + int64(index) * step : other;
     if constexpr (kept) pass<true>([](int, const float (&)[Width]) {});
   }
 
@@ -19,8 +20,15 @@ template <class In, int Length, int Team, int Width> struct Row {
     for (int turn = 0; turn < turns; turn++) {
       int at = first + turn * Team * Width;
       if (at >= Length) break;
-      if constexpr (Reading) load(values[kept ? turn : 0], in + at);
-      visit(at, values[kept ? turn : 0]);
+      float(&x)[Width] = values[kept ? turn : 0];
+      if constexpr (Reading) {
+        float more[Width] = {};
+        load(x, in + at);
+        if (addend) load(more, addend + at);
+#pragma unroll
+        for (int e = 0; e < Width; e++) x[e] += more[e];
+      }
+      visit(at, x);
     }
   }
 
@@ -39,7 +47,7 @@ template <class In, int Length, int Team, int Width> struct Row {
 
 template <class In, class Out, int Length, int Team, int Width, bool Log>
 __global__ void softmax(Out* out, const In* in, Extent rows, int out_step, int in_step) {
-  Row<In, Length, Team, Width> row(in, in_step, rows);
+  Row<In, Length, Team, Width> row(in, nullptr, in_step, rows);
   float peak = row.reduce(-INFINITY, [](float x) { return x; }, [](float a, float b) { return larger(a, b); });
   float total = row.sum([&](float x) { return expf(x - peak); });
   float scale = Log ? logf(total) : 1 / total;
@@ -52,8 +60,8 @@ __global__ void softmax(Out* out, const In* in, Extent rows, int out_step, int i
 }
 
 template <class In, class Out, int Length, int Team, int Width>
-__global__ void layer_norm(Out* out, const In* in, Extent rows, int out_step, int in_step, const float* scale, const float* bias, float epsilon) {
-  Row<In, Length, Team, Width> row(in, in_step, rows);
+__global__ void layer_norm(Out* out, const In* in, Extent rows, int out_step, int in_step, const float* scale, const float* bias, const In* addend, float epsilon) {
+  Row<In, Length, Team, Width> row(in, addend, in_step, rows);
   float mean = row.sum([](float x) { return x; }) / Length;
   float inverse = 1 / sqrtf(row.sum([&](float x) { return (x - mean) * (x - mean); }) / Length + epsilon);
   row.pass([&](int at, const float (&x)[Width]) {
