@@ -20,7 +20,7 @@ func (v Voxelize) run(c *ops.Call) error {
 	count, sides := c.In(0).Dim(0), ops.State[[2]side](c)
 	g := grouping{v.outputs(c), ops.Scratch[int32](c, count), sides}
 	for i := range sides {
-		sides[i] = side{members: ops.Scratch[member](c, count+1), voxels: ops.Scratch[member](c, count+1)}
+		sides[i] = side{members: ops.Scratch[member](c, count+1), voxels: ops.Scratch[member](c, count+2)}
 	}
 	if err := cpu.For(c, cpu.Blocks(count, pointBlock), locating{g}); err != nil {
 		return err
@@ -80,33 +80,43 @@ func (g *locating) Do(_ *cpu.Worker, block int) {
 type numbering struct{ grouping }
 
 func (g *numbering) Do(w *cpu.Worker, index int) {
-	members, voxels, sign := g.sides[index].members, g.sides[index].voxels, int32(1-2*index)
-	var count, found int32
-	for point, key := range g.keys {
-		members[count] = member{int32(point), key * sign}
-		count += one(key*sign > 0)
-	}
-	members = members[:count]
-
-	const golden = 0x9e3779b1
-	type entry struct{ key, voxel int32 }
-	table := cpu.Scratch[entry](w, 2<<bits.Len32(uint32(count+count/4)/2))
+	s := &g.sides[index]
+	s.members = pick(s.members, g.keys, int32(1-2*index))
+	table := cpu.Scratch[int32](w, 2<<bits.Len(uint(len(s.members)+len(s.members)/4)/2))
 	clear(table)
-	mask := uint32(len(table) - 1)
+	s.voxels = number(s.members, s.voxels, table)
+}
+
+// pick lists the points whose keys have a sign, with the keys.
+func pick(members []member, keys []int32, sign int32) []member {
+	count := 0
+	for point, key := range keys {
+		members[count] = member{int32(point), key * sign}
+		count += int(uint32(-key*sign) >> 31)
+	}
+	return members[:count]
+}
+
+// number replaces the members' keys by voxels, and lists those. To keep it within the cache, the
+// table holds only a voxel's number plus one; that is its place in a list that starts with key 0.
+func number(members, list []member, table []int32) []member {
+	const golden = 0x9e3779b1
+	mask, next := uint32(len(table)-1), int32(1)
 	shift := uint(bits.LeadingZeros32(mask)) & 31
+	list[0] = member{}
 	for i, m := range members {
 		slot := uint32(m.home) * golden >> shift
-		e := table[slot]
-		for int64(e.key)*int64(e.key-m.home) != 0 { // neither free nor this key's
+		place := table[slot]
+		for int64(place)*int64(list[place].home-m.home) != 0 { // neither free nor this key's
 			slot = (slot + 1) & mask
-			e = table[slot]
+			place = table[slot]
 		}
-		opens := one(e.key == 0)
-		voxel := e.voxel | found&-opens
-		table[slot], members[i].home, voxels[found] = entry{m.home, voxel}, voxel, m
-		found += opens
+		opens := one(place == 0)
+		place |= next & -opens
+		table[slot], members[i].home, list[next] = place, place-1, m
+		next += opens
 	}
-	g.sides[index].members, g.sides[index].voxels = members, voxels[:found]
+	return list[1:next]
 }
 
 // filling takes one side's points, in order, to their places in the output.
