@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/loaders/tensorfile"
+	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -82,6 +84,14 @@ func TestBrokenModelsAreRefusedByName(t *testing.T) {
 				t.Errorf("the error is %v, want one with %q", err, word)
 			}
 		})
+	}
+}
+
+func TestMissingOperandBesideOneOfUnknownRank(t *testing.T) {
+	g := &graph.Graph{Inputs: []*graph.Value{{Name: "shape"}}}
+	g.Outputs = []graph.Port{{Name: "y", Value: g.Add("reshape", std.Reshape{}, 1, nil, g.Inputs[0])[0]}}
+	if _, err := bevrt.New(g); err == nil || !strings.Contains(err.Error(), "input 0 is missing") {
+		t.Errorf("the error is %v", err)
 	}
 }
 

@@ -125,7 +125,7 @@ func (m mutator) reshaped(old *tensor.Tensor, shape tensor.Shape) *tensor.Tensor
 	return t
 }
 
-// inputs leaves each default a constant, or passes it at run time with a static or a symbolic shape.
+// inputs leaves each default a constant, or passes it at run time with a static, symbolic or unknown shape.
 func (m mutator) inputs() bevrt.Inputs {
 	inputs := bevrt.Inputs{}
 	for _, v := range m.g.Inputs {
@@ -134,6 +134,9 @@ func (m mutator) inputs() bevrt.Inputs {
 			inputs[v.Name] = noise(m.Rand, v.Type, shape)
 		case v.Const != nil && choice > 0:
 			inputs[v.Name], v.Const = v.Const, nil
+			if choice == 2 && m.IntN(3) == 0 {
+				v.Shape, v.Ranked = nil, false
+			}
 			for axis := range v.Shape {
 				if choice == 3 && m.IntN(2) == 0 {
 					v.Shape[axis] = (&graph.Symbol{Name: "n"}).Dim()

@@ -42,7 +42,12 @@ func (c *compiler) resolve(g *graph.Graph) (*graph.Graph, error) {
 }
 
 // compile consumes a resolved graph. Its inputs that have a default become constants.
-func (c *compiler) compile(g *graph.Graph) (*program, error) {
+func (c *compiler) compile(g *graph.Graph) (p *program, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			p, err = nil, fmt.Errorf("compiling the model panicked, which is a fault in bevrt: %v", cause)
+		}
+	}()
 	g.Inputs = slices.DeleteFunc(g.Inputs, func(v *graph.Value) bool { return v.Const != nil })
 	return c.compileAll(g, c.offload)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -93,6 +94,9 @@ func (b *builder) node(n *graph.Node) error {
 		}
 	}
 	if viewer, ok := n.Op.(ops.Viewer); ok {
+		if n.Input(0) == nil { // its shape rule has not run if another input's rank is unknown
+			return errors.New("input 0 is missing")
+		}
 		if done, err := b.view(n, viewer); done || err != nil {
 			return err
 		}
