@@ -36,6 +36,7 @@ func TestBenchTable(t *testing.T) {
 	const folder = valid + "odd_names/"
 	call(t, 0, "bench", folder+"model.onnx", "--runs", "1", "--profile").says("median", "GFLOP/s", "層 1", `["批"] to be 1`)
 	call(t, 0, "bench", folder+"model.onnx", "--runs", "1", "--inputs", folder+"test_data_set_0").says("over 1 runs")
+	call(t, 1, "bench", folder+"model.onnx", "--dim", "批=100000", "--max-memory", "1").says("memory limit of 1 MiB")
 	call(t, 1, "bench", folder+"model.onnx", "--dim", "批=10000000000").says("limit")
 }
 

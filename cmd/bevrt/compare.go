@@ -32,7 +32,7 @@ func (c *compareCommand) Run(env *environment) error {
 	if err != nil {
 		return err
 	}
-	reference, err := bevrt.New(g, bevrt.WithReference(), bevrt.WithThreads(int(c.Threads)))
+	reference, err := bevrt.New(g, bevrt.WithReference(), bevrt.WithThreads(int(c.Threads)), bevrt.WithMemoryLimit(int(c.MaxMemory)<<20))
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ type engineFlags struct {
 	Device    deviceName      `default:"cpu" placeholder:"cpu|cuda[:N]" help:"Where the model runs (default: cpu)."`
 	Precision accel.Precision `default:"native" enum:"native,tf32,fp16,bf16,int8" help:"The narrowest arithmetic allowed: ${enum}."`
 	Threads   threadCount     `placeholder:"N" help:"CPU threads (default: every core)."`
+	MaxMemory uint32          `placeholder:"MIB" help:"Refuse a model whose tensors need more (default: 16384)."`
 
 	gpu *gpu.Device
 }
@@ -38,7 +39,7 @@ func (n threadCount) Validate() error {
 
 // options turns the flags into the library's options. A GPU stays open until the subcommand ends.
 func (f *engineFlags) options(env *environment) ([]bevrt.Option, error) {
-	options := []bevrt.Option{bevrt.WithThreads(int(f.Threads)), bevrt.WithPrecision(f.Precision)}
+	options := []bevrt.Option{bevrt.WithThreads(int(f.Threads)), bevrt.WithPrecision(f.Precision), bevrt.WithMemoryLimit(int(f.MaxMemory) << 20)}
 	index, err := accel.GPUIndex(string(f.Device))
 	if index < 0 || err != nil {
 		return options, err
