@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
@@ -52,6 +54,8 @@ func (k *convKernel) Run(c *ops.Call) error {
 		job.weights = matrix.PackInto(k.isa, ops.Scratch[float32](c, matrix.PackedSize(k.isa)))
 	}
 	job.skipsZeros = k.packed && cpu.WorthSkipping(k.isa, job.x, c.In(convFeatures).Dim(0), job.x.Stride, job.y.Stride)
+	job.late = job.x.Stride >= 64 && !job.skipsZeros
+	job.biased = c.In(convBias) != nil || k.epilogue.Shift != nil
 	job.edges = job.cut(ops.Scratch[int](c, m.chunks+1), cpu.Threads(c))
 	return cpu.For(c, len(job.edges)-1, job)
 }
@@ -76,8 +80,12 @@ type convBlocks struct {
 	bias           []float32
 	x, y, residual cpu.Rows
 	rows           int
-	skipsZeros     bool
 	edges          []int // the chunks at which blocks start, and the end
+
+	biased, skipsZeros bool
+	// late adds the earlier taps' sum after each tap's own, as a residual. That gives it time to
+	// arrive in cache, and rounds less; shallow products are too short to pay for it.
+	late bool
 }
 
 // cut divides the chunks into blocks.
@@ -96,41 +104,66 @@ func (j *convBlocks) cut(edges []int, threads int) []int {
 	return edges
 }
 
-func (j *convBlocks) Do(_ *cpu.Worker, block int) {
-	fromChunk, toChunk := j.edges[block], j.edges[block+1]
-	first := fromChunk * ChunkRows
-	depth, rows := j.x.Stride, min(toChunk*ChunkRows, j.rows)-first
-	tapWeights := func(tap int) cpu.Panels { return j.weights.From(tap%j.m.taps*depth, 0) }
+func (j *convBlocks) Do(w *cpu.Worker, block int) {
+	chunks := span{j.edges[block], j.edges[block+1]}
+	first, depth := chunks.from*ChunkRows, j.x.Stride
+	// A product of no depth is a pass over the block's rows.
+	pass := cpu.Gemm{M: min(chunks.to*ChunkRows, j.rows) - first, N: j.y.Stride, B: j.weights, C: rowsFrom(j.y, first)}
+	start, finish := pass, pass
+	finish.Clamp, finish.Lo, finish.Hi = j.epilogue.Clamp, j.epilogue.Min, j.epilogue.Max
 
-	start := cpu.Gemm{M: rows, N: j.y.Stride, B: j.weights, C: rowsFrom(j.y, first), Bias: j.bias}
-	if j.epilogue.Residual {
+	if j.late && !j.Submanifold && !j.epilogue.Residual {
+		// No first pass would have arithmetic to hide its wait for memory. Each row's first tap starts it instead.
+		written := cpu.Scratch[int32](w, pass.M)
+		markAbsent(written)
+		j.addTaps(chunks, written, cpu.Scratch[int32](w, pass.M))
+		if j.biased || finish.Clamp || slices.Contains(written, -1) {
+			finish.Bias, finish.Residual = j.bias, cpu.Rows{Data: j.y.Data, Stride: j.y.Stride, Index: written}
+			finish.Run(j.isa)
+		}
+		return
+	}
+
+	if start.Bias = j.bias; j.epilogue.Residual {
 		start.Residual = rowsFrom(j.residual, first)
 	}
 	if j.Submanifold {
-		start.K, start.A, start.B, start.Next = depth, rowsFrom(j.x, first), tapWeights(j.Centre), j.weights.Data
+		start.K, start.A, start.B, start.Next = depth, rowsFrom(j.x, first), j.tapWeights(j.Centre), j.weights.Data
 	}
 	j.multiply(&start)
+	j.addTaps(chunks, nil, nil)
+	if finish.Accumulate = true; finish.Clamp {
+		finish.Run(j.isa)
+	}
+}
 
-	// A deep product adds the earlier taps' sum last, as a residual, which gives it time to arrive in cache.
-	late := depth >= 64 && !j.skipsZeros
-	product := cpu.Gemm{N: j.y.Stride, K: depth, A: j.x, C: j.y, Accumulate: !late}
+// addTaps adds every tap but a submanifold's centre to the outputs in some chunks. If written is
+// given, it holds -1 for each of those rows that has no sum yet, and otherwise the row's number.
+func (j *convBlocks) addTaps(chunks span, written, scratch []int32) {
+	product := cpu.Gemm{N: j.y.Stride, K: j.x.Stride, A: j.x, C: j.y, Accumulate: !j.late}
 	for tap := range j.m.taps {
 		if j.Submanifold && tap == j.Centre {
 			continue
 		}
 		next := tap + 1 + oneIf(j.Submanifold && tap+1 == j.Centre)
-		product.A.Index, product.C.Index = j.m.block(tap, fromChunk, toChunk)
-		product.M, product.B, product.Next = len(product.C.Index), tapWeights(tap), tapWeights(next).Data
-		if late {
+		product.A.Index, product.C.Index = j.m.block(tap, chunks.from, chunks.to)
+		product.M, product.B, product.Next = len(product.C.Index), j.tapWeights(tap), j.tapWeights(next).Data
+		if j.late {
 			product.Residual = product.C
+		}
+		if written != nil {
+			for i, row := range product.C.Index {
+				sum := &written[int(row)-chunks.from*ChunkRows]
+				scratch[i], *sum = *sum, row
+			}
+			product.Residual.Index = scratch
 		}
 		j.multiply(&product)
 	}
+}
 
-	if e := &j.epilogue; e.Clamp {
-		clamp := cpu.Gemm{M: rows, N: j.y.Stride, B: j.weights, C: start.C, Accumulate: true, Clamp: true, Lo: e.Min, Hi: e.Max}
-		clamp.Run(j.isa)
-	}
+func (j *convBlocks) tapWeights(tap int) cpu.Panels {
+	return j.weights.From(tap%j.m.taps*j.x.Stride, 0)
 }
 
 func (j *convBlocks) multiply(g *cpu.Gemm) {

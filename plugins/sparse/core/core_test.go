@@ -129,7 +129,7 @@ func TestNeighboursBetweenTwoSets(t *testing.T) {
 func TestConv(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
 		p := sparsetest.Draw(t, 60, modes...)
-		m, in, out := mappingOf(t, evaluator{t}, p), optest.Extent(t, "in", 20), optest.Extent(t, "out", 70)
+		m, in, out := mappingOf(t, evaluator{t}, p), optest.Extent(t, "in", 70), optest.Extent(t, "out", 70)
 		op := m.Conv
 		op.Layout = rapid.SampledFrom([]core.Layout{core.TapsInOut, core.OutTapsIn, core.TapsOutIn}).Draw(t, "layout")
 		weights := sparsetest.Relayout(optest.Uniform(optest.Seed(t), -0.1, 0.1, p.WeightShape(in, out)...), op.Layout)
@@ -145,6 +145,18 @@ func TestWideChannelsAndManyBlocks(t *testing.T) {
 		m, x := mappingOf(t, evaluator{t}, p), optest.Uniform(1, -0.1, 0.1, c.rows, c.in)
 		y := m.Convolve(checker{t}, core.TapsInOut, x, optest.Random(2, p.WeightShape(c.in, c.out)...), nil)
 		checker{t}.AddN(core.FilterGradient{}, 1, x, y, m.Pairs, m.Starts)
+	}
+}
+
+func TestDeepConvWithRowsThatNoTapReaches(t *testing.T) {
+	grid := sparse.Grid{Shape: []int{30, 30}}
+	p := sparsetest.Problem{Geometry: sparse.Geometry{Kernel: []int{2, 3}, Stride: []int{3, 2}}, Grid: grid, Coords: sparsetest.Coords(1, grid, 400)}
+	c, forward := checker{t}, mappingOf(t, evaluator{t}, p)
+	y := forward.Convolve(c, core.TapsInOut, optest.Random(1, 400, 64), optest.Uniform(2, -0.1, 0.1, 6, 64, 65), nil)
+	reversed := c.AddN(core.Reverse{}, 2, forward.Pairs, forward.Starts, forward.From.Coords)
+	back := core.Mapping[*tensor.Tensor]{Pairs: reversed[0], Starts: reversed[1], From: forward.To, To: forward.From}
+	for _, bias := range (tensor.List{nil, optest.Random(3, 20)}) {
+		back.Convolve(c, core.TapsInOut, y, optest.Uniform(4, -0.1, 0.1, 6, 65, 20), bias)
 	}
 }
 
