@@ -184,8 +184,8 @@ func (r reach) Reference(c *ops.Call) error {
 	return c.Shrink(0, count, s.To.width())
 }
 
-// lookUp takes a layer's output sites and the index of its input sites, and gives the table
-// that [FromTable] reads.
+// lookUp takes a layer's output sites, the index of its input sites and those sites, and gives
+// the table that [FromTable] reads.
 type lookUp struct{ Stepping stepping }
 
 func (lookUp) String() string { return "SparseLookUp" }

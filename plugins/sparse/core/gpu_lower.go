@@ -52,19 +52,19 @@ func (Reverse) LowerForGPU(p ops.Patch) error {
 func (v Conv) LowerForGPU(p ops.Patch) error {
 	n := p.Node()
 	table := tableOf(n.Inputs[convPairs])
-	if table == nil || !table.Dim(0).Static() || n.Inputs[convWeights].Const == nil || n.Inputs[convBias] != nil && n.Inputs[convBias].Const == nil {
+	if _, _, own := ops.Producer[lookUp](table); !own || n.Inputs[convWeights].Const == nil || n.Inputs[convBias] != nil && n.Inputs[convBias].Const == nil {
 		return nil
 	}
-	inputs := []*graph.Value{n.Inputs[convFeatures], n.Inputs[convWeights], n.Inputs[convBias], p.Add(schedule{}, table, n.Inputs[convInputSites])}
+	inputs := []*graph.Value{n.Inputs[convFeatures], n.Inputs[convWeights], n.Inputs[convBias], table}
 	fused, _ := n.Op.(ops.Fused)
-	fused.Op = scheduledConv{v.Layout}
+	fused.Op = tableConv{v.Layout}
 	p.Replace(p.Add(fused, append(inputs, n.Inputs[convOutputSites+1:]...)...))
 	return nil
 }
 
 // tabulate returns the map whose output sites step to its input sites.
 func tabulate(p ops.Patch, s stepping, out, in *graph.Value) []*graph.Value {
-	return p.AddN(FromTable{}, 3, p.Add(lookUp{s}, out, indexOf(p, in, s.To)), in)[:2:2]
+	return p.AddN(FromTable{}, 3, p.Add(lookUp{s}, out, indexOf(p, in, s.To), in), in)[:2:2]
 }
 
 // indexOf returns the index of sites, which whatever made them may have built already.

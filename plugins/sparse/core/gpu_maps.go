@@ -2,6 +2,7 @@ package core
 
 import (
 	_ "embed" // for the CUDA source
+	"fmt"
 
 	"github.com/bevrt/bevrt/accel/gpu"
 	"github.com/bevrt/bevrt/tensor"
@@ -44,11 +45,13 @@ func (s stepping) launcher(b *gpu.Build) func(r *gpu.Recorder, name string, site
 	for tap, offset := range s.Offsets {
 		offsets[tap] = narrowed(offset)
 	}
-	table, step := b.Upload(tensor.Vector(tensor.Cast[int32](offsets)...)), [2][MaxRank]int32{narrowed(s.Multiply), narrowed(s.Divide)}
+	const tapsPerThread = 9
+	table := b.Upload(tensor.Vector(tensor.Cast[int32](offsets)...))
+	walk := fmt.Sprintf("Walk<%d, %d, %d, %d, %d, %d>", tapsPerThread, s.To.Rank, s.Divide[0], s.Divide[1], s.Divide[2], s.Divide[3])
 	return func(r *gpu.Recorder, name string, sites *tensor.Tensor, first ...any) {
 		grid := gpu.Threads(sites.Dim(0))
-		grid.Blocks[1] = len(offsets)
-		r.Launch(mapsFunction(name), grid, append(first, sites, r.Extent(sites, 0), s.To.space(), step, table)...)
+		grid.Blocks[1] = gpu.Ceil(len(offsets), tapsPerThread)
+		r.Launch(gpu.Instance(mapsSource, name, walk), grid, append(first, sites, r.Extent(sites, 0), s.To.space(), narrowed(s.Multiply), table, len(offsets))...)
 	}
 }
 
@@ -60,7 +63,10 @@ func (g *Grid) buildIndex(r *gpu.Recorder, index, sites *tensor.Tensor, mark fun
 	grid := gpu.Blocks(gpu.Ceil(g.groups(), threads), threads)
 	totals := r.Scratch(4 * grid.Blocks[0])
 	r.Launch(mapsFunction("count_groups"), grid, totals, index, g.groups())
-	r.Launch(mapsFunction("rank_groups"), grid, index, sites, r.Extent(sites, 0), totals, g.space())
+	r.Launch(mapsFunction("rank_groups"), grid, index, sites, r.Extent(sites, 0), totals, g.groups(), g.width())
+	if sites != nil {
+		r.Launch(mapsFunction("locate_sites"), gpu.Threads(sites.Dim(0)), sites, r.Extent(sites, 0), g.space())
+	}
 }
 
 func (o occupy) GPU(b *gpu.Build) (gpu.Kernel, error) {
@@ -88,14 +94,5 @@ func (o reach) GPU(b *gpu.Build) (gpu.Kernel, error) {
 
 func (l lookUp) GPU(b *gpu.Build) (gpu.Kernel, error) {
 	launch := l.Stepping.launcher(b)
-	return padded(b, func(r *gpu.Recorder) { launch(r, "look_up", r.In(0), r.Out(0), r.In(1)) })
-}
-
-func (schedule) GPU(b *gpu.Build) (gpu.Kernel, error) {
-	b.Follow(nil, b.In(1))
-	return padded(b, func(r *gpu.Recorder) {
-		table := r.In(0)
-		r.Launch(gpu.Instance(mapsSource, "schedule", scheduleRows), gpu.Blocks(gpu.Ceil(table.Dim(1), scheduleRows), scheduleRows),
-			r.Out(0), table, table.Dim(0), r.Extent(table, 1), r.Extent(r.In(1), 0), r.Fault(nil))
-	})
+	return padded(b, func(r *gpu.Recorder) { launch(r, "look_up", r.In(0), r.Out(0), r.In(1), r.Extent(r.In(2), 0)) })
 }

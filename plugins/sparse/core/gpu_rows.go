@@ -48,6 +48,12 @@ func (d Densify) GPU(b *gpu.Build) (gpu.Kernel, error) {
 		r.Fill(owners, 0, ownerBytes)
 		r.Fill(gpu.Address(out), 0, out.Extent().Size())
 		r.Launch(gpu.Instance(rowsSource, "claim_cells", coords), gpu.Threads(rows.Capacity()), owners, coords, rows, dense, r.Fault(nil))
-		r.Launch(gpu.Instance(rowsSource, "scatter_rows", out, features, coords), gpu.Threads(32*rows.Capacity()), out, features, coords, owners, rows, dense)
+		// Neighbouring threads write neighbouring memory: one row's channels or, in planes, successive rows.
+		lanes, grid := 32, gpu.Threads(32*rows.Capacity())
+		if dense.strides[last] > 32 {
+			lanes, grid = 1, gpu.Threads(rows.Capacity())
+			grid.Blocks[1] = min(gpu.Ceil(d.Extents[last], 16), 64)
+		}
+		r.Launch(gpu.Instance(rowsSource, "scatter_rows", out, features, coords, lanes), grid, out, features, coords, owners, rows, dense)
 	})
 }

@@ -33,10 +33,12 @@ template <class Index> __global__ void claim_cells(int* owners, const Index* coo
   else outside.raise(0);
 }
 
-// scatter_rows has a warp for each row.
-template <class Out, class In, class Index>
+// scatter_rows has Lanes threads for each row, and the grid's second axis deals out their channels.
+template <class Out, class In, class Index, int Lanes>
 __global__ void scatter_rows(Out* out, const In* in, const Index* coords, const int* owners, Extent rows, __grid_constant__ const Dense d) {
-  int row = thread_index() / 32, channels = d.extents[d.axes], cell, offset;
+  int row = thread_index() / Lanes, channels = d.extents[d.axes], cell, offset;
   if (row >= rows || !locate(d, coords, row, cell, offset) || owners[cell] != row) return;
-  for (int c = threadIdx.x % 32; c < channels; c += 32) out[offset + c * d.strides[d.axes]] = Out(float(in[row * channels + c]));
+  const int each = (channels + gridDim.y - 1) / gridDim.y, end = min(channels, int(blockIdx.y + 1) * each);
+#pragma unroll 4
+  for (int c = blockIdx.y * each + threadIdx.x % Lanes; c < end; c += Lanes) out[offset + c * d.strides[d.axes]] = Out(float(in[row * channels + c]));
 }
