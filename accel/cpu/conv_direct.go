@@ -16,59 +16,59 @@ type directConv struct {
 	*convolution
 	phases    []phase
 	depthwise bool
-	weights   []Panels // for each group, with the taps of all phases in turn
-	pointwise *Weights // if there is one group and one tap
 }
 
 type phase struct {
 	position triple
-	firstTap int
-	taps     []triple // where each lies in the input, from the point and before padding
+	taps     []triple  // where each lies in the input, from the point and before padding
+	members  []int     // the number of each in the filter
+	weights  []Weights // for each group
 }
 
-func newDirectConv(b *Build, c *convolution, matrices []Matrix) (ops.Kernel, error) {
-	k := &directConv{convolution: c, depthwise: c.groups > 1 && c.inputs == 1 && c.outputs == 1}
-	order := k.arrangeTaps()
-	for group := range matrices {
-		matrices[group].tapOrder = order
-	}
-	if k.groups == 1 && len(k.phases) == 1 && len(order) == 1 {
-		weights, err := PackWeights(b, matrices[0])
-		k.pointwise, k.weights = &weights, []Panels{weights.panels}
-		return k, err
-	}
+func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error) {
+	k := &directConv{convolution: c, phases: c.arrangeTaps(), depthwise: c.groups > 1 && c.inputs == 1 && c.outputs == 1}
 	if k.depthwise {
-		matrices = matrices[:1]
-		matrices[0].N, matrices[0].NStride = c.groups, c.kernel.size()
+		groups = groups[:1]
+		groups[0].N, groups[0].NStride = c.groups, c.kernel.size()
 	}
-	var err error
-	k.weights, err = packAll(b, matrices)
-	return k, err
+	for i := range k.phases {
+		p := &k.phases[i]
+		for _, m := range groups {
+			if m.tapOrder, m.Taps = p.members, len(p.taps); m.Taps == 0 {
+				m.K = 0
+			}
+			weights, err := PackWeights(b, m)
+			if err != nil {
+				return nil, err
+			}
+			p.weights = append(p.weights, weights)
+		}
+	}
+	return k, nil
 }
 
-// arrangeTaps sets the phases, and returns the filter's taps in their order.
-func (k *directConv) arrangeTaps() (order []int) {
+// arrangeTaps deals the filter's taps out to phases.
+func (c *convolution) arrangeTaps() []phase {
 	period := triple{1, 1, 1}
-	if k.transposed {
-		period = k.stride
+	if c.transposed {
+		period = c.stride
 	}
-	k.phases = make([]phase, period.size())
-	members := make([][]int, len(k.phases))
-	for tap := range k.kernel.size() {
-		at, number := k.kernel.unravel(tap), 0
+	phases := make([]phase, period.size())
+	for i := range phases {
+		phases[i].position = period.unravel(i)
+	}
+	for tap := range c.kernel.size() {
+		at, number := c.kernel.unravel(tap), 0
 		for axis := range at {
-			at[axis] *= k.dilation[axis]
-			if k.transposed {
+			at[axis] *= c.dilation[axis]
+			if c.transposed {
 				number, at[axis] = number*period[axis]+at[axis]%period[axis], -(at[axis] / period[axis])
 			}
 		}
-		k.phases[number].taps, members[number] = append(k.phases[number].taps, at), append(members[number], tap)
+		p := &phases[number]
+		p.taps, p.members = append(p.taps, at), append(p.members, tap)
 	}
-	for i := range k.phases {
-		k.phases[i].position, k.phases[i].firstTap = period.unravel(i), len(order)
-		order = append(order, members[i]...)
-	}
-	return order
+	return phases
 }
 
 type directJob struct {
@@ -101,9 +101,9 @@ func (k *directConv) Run(c *ops.Call) error {
 	if k.depthwise {
 		columns = k.groups
 	}
-	j.split = newSplit(k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.weights), columns, k.weights[0].Width, rowsFor(depth, columns))
-	if k.pointwise != nil {
-		j.split.skipZeros(k.pointwise, j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
+	j.split = newSplit(k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.phases[0].weights), columns, rowsFor(depth, columns))
+	if k.groups == 1 && len(k.phases) == 1 && k.kernel.size() == 1 {
+		j.split.skipZeros(&k.phases[0].weights[0], j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
 	}
 	return For(c, j.split.tasks()*len(k.phases), j)
 }
@@ -116,23 +116,21 @@ func (j *directJob) Do(w *Worker, index int) {
 		g.K = 0
 	}
 	sources, targets := j.read.index(w, row, rows, p.taps...), j.write.index(w, row, rows, p.position)
-	for group, weights := range j.weights {
-		channel := group*j.outputs + column
-		g.B = weights.From(p.firstTap*j.inputs, column)
+	var room []float32
+	for group := range p.weights {
+		weights, channel := &p.weights[group], group*j.outputs+column
 		g.C, g.Residual = j.out.rows(row, targets, channel), j.residual.rows(row, targets, channel)
 		j.finishing.apply(&g, channel)
 		if j.depthwise && g.K > 0 {
-			g.A = j.in.rows(row, sources, channel)
+			g.A, g.B = j.in.rows(row, sources, channel), weights.panels.From(0, column)
 			g.RunDepthwise(j.isa)
 			continue
 		}
-		g.A = j.in.rows(row, sources, group*j.inputs)
-		if j.pointwise != nil {
-			j.split.multiply(&g, j.pointwise, column, Scratch[float32](w, j.pointwise.room(rows, g.K)))
-			continue
+		if size := weights.room(rows, g.Taps*g.K); size > len(room) {
+			room = Scratch[float32](w, size)
 		}
-		g.Next = g.B.Data
-		g.Run(j.isa)
+		g.A = j.in.rows(row, sources, group*j.inputs)
+		j.split.multiply(&g, weights, column, room)
 	}
 }
 

@@ -43,7 +43,7 @@ func (k *winogradConv) Run(c *ops.Call) error {
 	}
 	j.tiles = triple{c.In(0).Dim(0), Blocks(j.out.extent[1], k.form.Tile), Blocks(j.out.extent[2], k.form.Tile)}
 	block := min(max(winogradBudget/(len(k.weights)*max(k.inputs, k.outputs)), leastTiles), mostTiles)
-	j.split = newSplit(k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, k.weights[0].panels.Width, block)
+	j.split = newSplit(k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)
 	return For(c, j.split.tasks(), j)
 }
 

@@ -12,7 +12,11 @@ import (
 const (
 	transformPrice = 10 // of taking one vector of one point through a transform
 	weightPrice    = 1  // of one byte of weights, which each run fetches from memory
-	assumedExtent  = 64 // of an image axis that is not known at load
+	// A form multiplies the memory that weights take, so it must take a quarter off the time, and
+	// stay within a limit that lets four outputs serve 512 channels.
+	worthwhile          = 0.75
+	mostWinogradWeights = 40 << 20 // bytes
+	assumedExtent       = 64       // of an image axis that is not known at load
 )
 
 // cheapestForm returns the Winograd form that is fastest for the node, or nil if none beats the
@@ -33,7 +37,7 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 	product, weights := float64(c.inputs*outputs), float64(weightPrice*4*c.inputs*c.outputs)
 
 	var best *simd.Winograd
-	least := 9 * (float64(batch*height*width)*product + weights)
+	least := worthwhile * 9 * (float64(batch*height*width)*product + weights)
 	for i := range simd.Winograds {
 		form := &simd.Winograds[i]
 		if c.stride != (triple{1, form.Stride, form.Stride}) {
@@ -43,7 +47,7 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 		filters, _ := distinctRows(form.Filter)
 		cost := float64(tiles*form.Patch*form.Patch)*(product+float64(transformPrice*(inputs+outputs))) +
 			float64(len(filters)*len(filters))*weights
-		if cost < least {
+		if cost < least && len(filters)*len(filters)*4*c.inputs*c.outputs <= mostWinogradWeights {
 			best, least = form, cost
 		}
 	}

@@ -49,20 +49,8 @@ type Matrix struct {
 
 // Pack copies weights into panels at load time, on all threads.
 func Pack(b *Build, m Matrix) (Panels, error) {
-	packed, err := packAll(b, []Matrix{m})
-	return packed[0], err
-}
-
-// packAll packs matrices of one size.
-func packAll(b *Build, matrices []Matrix) ([]Panels, error) {
-	size, parts := matrices[0].PackedSize(b.ISA), matrices[0].parts(b.ISA)
-	data, packed := Alloc[float32](len(matrices)*size), make([]Panels, len(matrices))
-	for i := range packed {
-		packed[i] = matrices[i].layout(b.ISA, data[i*size:])
-	}
-	return packed, b.For(len(matrices)*parts, func(_ *Worker, i int) {
-		matrices[i/parts].packPart(packed[i/parts], i%parts)
-	})
+	p := m.layout(b.ISA, Alloc[float32](m.PackedSize(b.ISA)))
+	return p, b.For(m.parts(b.ISA), func(_ *Worker, part int) { m.packPart(p, part) })
 }
 
 // PackedSize is the room that [Matrix.PackInto] needs.

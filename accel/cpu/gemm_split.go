@@ -17,13 +17,16 @@ const (
 	blockRows = 192
 	// leastRows is the block below which it is better to divide the columns.
 	leastRows = 48
+	// deepBlock is the values of A in a block of deep rows.
+	deepBlock = 1 << 19
 	// leastWork is the multiply-adds that are worth handing to another thread.
 	leastWork = 1 << 18
 )
 
-// newSplit divides one of count equal products of rows×depth×columns, whose panels have the given
-// width, into blocks of at most mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
-func newSplit(isa ISA, threads, count, rows, depth, columns, width, mostRows int) split {
+// newSplit divides one of count equal products of rows×depth×columns into blocks of at most
+// mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
+func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split {
+	width := isa.PanelWidth(columns) // paired panels divide it
 	s := split{threads: threads, rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
 	work := rows * max(depth, 16) * max(columns, isa.Lanes())
 	share := min(Blocks(threads, count), max(work/leastWork, 1))
@@ -56,9 +59,10 @@ func (s *split) multiply(g *Gemm, w *Weights, column int, room []float32) {
 	w.multiplyPart(g, 0, column, room)
 }
 
-// rowsFor returns the largest block for an ordinary product: light rows come in longer blocks.
+// rowsFor returns the largest block for an ordinary product: light rows come in longer blocks,
+// and very deep ones in shorter.
 func rowsFor(depth, columns int) int {
-	return max(blockRows, 4*leastWork/(max(depth, 16)*max(columns, 16)))
+	return max(min(blockRows, max(deepBlock/max(depth, 1), 2*leastRows)), 4*leastWork/(max(depth, 16)*max(columns, 16)))
 }
 
 func (s *split) tasks() int { return s.blocks * s.sections }

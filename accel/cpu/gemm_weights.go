@@ -2,7 +2,7 @@ package cpu
 
 import "github.com/bevrt/bevrt/internal/simd"
 
-// Weights is the constant matrix of a layer, for products of one tap with all its rows. Unlike
+// Weights is the constant matrix of a layer, for products with all its rows. Unlike
 // [Panels] it may be held in a form that takes fewer multiplications. Its results are as accurate,
 // relative to each row of A as a whole, but an infinity in that row may give NaN.
 type Weights struct {
@@ -21,7 +21,7 @@ func PackWeights(b *Build, m Matrix) (Weights, error) {
 // worthPairing requires enough work to hide the scaling of A, and dense weights: a matrix that
 // selects or permutes is expected to be exact.
 func (m *Matrix) worthPairing(isa ISA, depth int) bool {
-	if !isa.PairingPays() || !isa.CanPair(depth, m.N) || min(depth, m.N) < 128 {
+	if !isa.PairingPays() || !isa.CanPair(depth, m.N) || !isa.CanPair(m.K, m.N) || min(depth, m.N) < 128 {
 		return false
 	}
 	zeros := 0
@@ -42,7 +42,7 @@ func (m *Matrix) weights(isa ISA, panels Panels) Weights {
 	return w
 }
 
-// MultiplyRoom returns the scratch that [Weights.Multiply] needs for m rows of k values.
+// MultiplyRoom returns the scratch that [Weights.Multiply] needs for m rows of k values, taps included.
 func MultiplyRoom(m, k int) int { return simd.PairedRoom(m, k) }
 
 // room is MultiplyRoom, or less if these weights allow.
@@ -56,7 +56,7 @@ func (w *Weights) room(m, k int) int {
 // Data returns the packed values, for the Next of the product before.
 func (w *Weights) Data() []float32 { return w.panels.Data }
 
-// Multiply runs g with these weights as its B, in scratch of at least [MultiplyRoom].
+// Multiply runs g with these weights as its B. Its K is a multiple of the Matrix's. It works in scratch of at least [MultiplyRoom].
 func (w *Weights) Multiply(g *Gemm, room []float32) {
 	w.multiplyPart(g, 0, 0, room)
 }
@@ -70,7 +70,7 @@ func (w *Weights) multiplyPart(g *Gemm, row, column int, room []float32) {
 		return
 	}
 	part := w.paired.Columns(column, g.N)
-	if g.K < part.Depth() {
+	if max(g.Taps, 1)*g.K < part.Depth() {
 		part = part.Rows(w.isa, row, row+g.K, room[len(room)-g.N:])
 	}
 	g.RunPaired(w.isa, &part, room)

@@ -85,6 +85,8 @@ func TestProductsWithLargeWeights(t *testing.T) {
 		tensor.Data[float32](selection.In[0])[i] *= float32(i%2)*1e6 + 1 // would swamp its neighbour in a pair
 	}
 	selection.Name, selection.Want = "identity", selection.In[:1]
+	// Its phases have two taps, one, and none.
+	spread := convCase(std.ConvTranspose{Group: 1, Window: std.Window{Strides: []int{2, 2}}}, 9, tensor.Shape{1, 64, 3, 3}, tensor.Shape{64, 128, 1, 3}, 128)
 	halfEmpty := layer(1, 128, 10, 10, 128, 3, 1)
 	halfEmpty.Op = cpu.WinogradConv{Conv: halfEmpty.Op.(std.Conv), Form: 1}
 	for i, data := 0, tensor.Data[float32](halfEmpty.In[0]); i < len(data); i++ {
@@ -92,7 +94,7 @@ func TestProductsWithLargeWeights(t *testing.T) {
 			data[i] = 0
 		}
 	}
-	optest.Run(t, ops.Def{}, []optest.Case{product, selection, layer(1, 128, 5, 7, 128, 1, 2), halfEmpty})
+	optest.Run(t, ops.Def{}, []optest.Case{product, selection, layer(1, 128, 5, 7, 128, 1, 2), layer(1, 48, 3, 4, 128, 3, 2), spread, halfEmpty})
 }
 
 func BenchmarkMatMul(b *testing.B) {

@@ -261,6 +261,7 @@ type gemmArgs struct {
 
 	// For paired products.
 	tiles                              *float32 // of normalised rows
+	wholeDepth                         int      // of all taps
 	tileStep                           int
 	perTerm                            float32 // the reciprocal of the depth
 	factors                            *rowFactors

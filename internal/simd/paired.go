@@ -131,26 +131,29 @@ type rowFactors struct {
 // PairedRoom returns the scratch that [Gemm.RunPaired] needs for m rows of k values.
 func PairedRoom(m, k int) int { return (m + mostTileRows) * (k + 2) }
 
-// RunPaired is like Run, with one tap and with b in place of B. Its sizes are K and N.
+// RunPaired is like Run, with b in place of B. Its sizes are Taps*K and N, and K is a multiple of 16.
 func (g *Gemm) RunPaired(isa ISA, b *Paired, room []float32) {
-	if g.K != len(b.rowScale) || g.N != len(b.start) || g.Taps > 1 {
+	depth := max(g.Taps, 1) * g.K
+	if depth != len(b.rowScale) || g.N != len(b.start) || g.K%pairGroup != 0 {
 		panic("simd: the product does not match its paired matrix")
 	}
-	g.B = b.panels
+	product := *g
+	product.B = b.panels
 	var p gemmArgs
-	if !g.prepare(isa, &p, g.K) {
+	if !product.prepare(isa, &p, g.K) {
 		return
 	}
 	if g.Blocked { // blocks end at a cost to the adders, which are busy
 		p.blockMask = 2*blockDepth*floatSize - 1
 	}
-	room = room[:PairedRoom(g.M, g.K)]
-	p.tiles, p.tileStep = &room[0], isa.PairedTileRows()*g.K*floatSize
-	p.factors = (*rowFactors)(unsafe.Pointer(&room[(g.M+mostTileRows)*g.K]))
-	p.rowScale, p.depth, p.ahead = &b.rowScale[0], g.K*floatSize, p.a.stride*(normaliseAhead/g.K+1)
-	p.perTerm = 1 / float32(g.K)
+	room = room[:PairedRoom(g.M, depth)]
+	p.tiles, p.tileStep = &room[0], isa.PairedTileRows()*depth*floatSize
+	p.factors = (*rowFactors)(unsafe.Pointer(&room[(g.M+mostTileRows)*depth]))
+	p.rowScale, p.depth, p.wholeDepth, p.perTerm = &b.rowScale[0], g.K*floatSize, depth*floatSize, 1/float32(depth)
+	p.ahead = p.a.stride * (normaliseAhead/g.K + 1)
 	normaliseRows(isa, &p)
-	g.passes(isa, &p, b)
+	product.K, p.taps = depth, 1 // the taps now lie end to end
+	product.passes(isa, &p, b)
 }
 
 // normaliseAhead is how many values ahead A is prefetched.

@@ -2252,68 +2252,76 @@ TEXT ·normaliseRowsAVX2(SB), $240-8
 	MOVQ         gemmArgs_tiles+0(AX), CX
 	MOVQ         gemmArgs_factors+0(AX), DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Y2
-	MOVQ         gemmArgs_rowScale+0(AX), BX
-	MOVQ         gemmArgs_ahead+0(AX), SI
 
 loop1:
 	NOP
-	MOVQ CX, DI
-	MOVQ DX, R8
-	MOVQ $+3, R9
+	MOVQ CX, BX
+	MOVQ DX, SI
+	MOVQ $+3, DI
 
 loop2:
 	NOP
+	MOVQ   BX, R8
+	MOVQ   gemmArgs_rowScale+0(AX), R9
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   (SP), R10
+	ADDQ   gemmArgs_firstTap+0(AX), R10
+	MOVQ   R10, 16(SP)
+	MOVQ   gemmArgs_taps+0(AX), R10
+	MOVQ   R10, 24(SP)
+
+loop3:
+	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  (SP), R11
+	MOVQ  16(SP), R11
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end4
+	JNE   end5
 	MOVQ  $-1, R12
 	CMPQ  8(SP), $+0
-	JLE   end5
+	JLE   end6
 	LEAQ  (R11), R11
 	MOVQ  R11, R12
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), R12
-
-end5:
-	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	JMP     end3
-
-end4:
-	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+0
-	JLE     end6
-	MOVLQSX (R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
 
 end6:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end4
 
-end3:
+end5:
 	NOP
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	LEAQ   (R10)(SI*1), R11
-	MOVQ   $+0, R12
-	MOVQ   DI, R13
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+0
+	JLE     end7
+	MOVLQSX (R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
 
-loop7:
+end7:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end4:
+	NOP
+	MOVQ gemmArgs_ahead+0(AX), R11
+	LEAQ (R10)(R11*1), R11
+	MOVQ $+0, R12
+
+loop8:
 	NOP
 	PREFETCHT0   (R11)(R12*1)
 	VMOVUPS      (R10)(R12*1), Y5
-	VMOVUPS      (BX)(R12*1), Y6
+	VMOVUPS      (R9)(R12*1), Y6
 	VMULPS       Y6, Y5, Y5
-	VMOVUPS      Y5, (R13)
+	VMOVUPS      Y5, (R8)
 	VANDPS       Y2, Y5, Y5
 	VADDPS       Y5, Y3, Y3
 	VMAXPS       Y4, Y5, Y4
@@ -2321,17 +2329,23 @@ loop7:
 	ADDQ         $+32, R12
 	PREFETCHT0   (R11)(R12*1)
 	VMOVUPS      (R10)(R12*1), Y5
-	VMOVUPS      (BX)(R12*1), Y6
+	VMOVUPS      (R9)(R12*1), Y6
 	VMULPS       Y6, Y5, Y5
-	VMOVUPS      Y5, 32(R13)
+	VMOVUPS      Y5, 32(R8)
 	VANDPS       Y2, Y5, Y5
 	VADDPS       Y5, Y3, Y3
 	VMAXPS       Y4, Y5, Y4
 	VMOVAPS      Y4, Y4
 	ADDQ         $+32, R12
-	ADDQ         $+192, R13
+	ADDQ         $+192, R8
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop7
+	JLT          loop8
+	ADDQ         gemmArgs_depth+0(AX), R9
+	MOVQ         gemmArgs_tapStep+0(AX), R10
+	ADDQ         R10, 16(SP)
+	SUBQ         $+1, 24(SP)
+	CMPQ         24(SP), $+0
+	JGT          loop3
 	VPERM2F128   $0x01, Y3, Y3, Y5
 	VADDPS       Y5, Y3, Y3
 	VPERMILPS    $0x4e, Y3, Y5
@@ -2350,46 +2364,46 @@ loop7:
 	VPSRAD       $0x01, Y3, Y3
 	VBROADCASTSS bits7f800000<>+0(SB), Y4
 	VANDPS       Y4, Y3, Y3
-	VMOVSS       X3, rowFactors_scale+0(R8)
+	VMOVSS       X3, rowFactors_scale+0(SI)
 	ADDQ         $+1, (SP)
 	SUBQ         $+1, 8(SP)
-	ADDQ         $+64, DI
-	ADDQ         $+8, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
+	ADDQ         $+64, BX
+	ADDQ         $+8, SI
+	SUBQ         $+1, DI
+	CMPQ         DI, $+0
 	JGT          loop2
-	MOVQ         CX, DI
-	MOVQ         DX, R8
-	MOVQ         $+3, R9
-
-loop8:
-	NOP
-	VBROADCASTSS rowFactors_scale+0(R8), Y3
-	VBROADCASTSS bits7f000000<>+0(SB), Y4
-	VPSUBD       Y3, Y4, Y4
-	VXORPS       Y5, Y5, Y5
-	MOVQ         $+0, R10
-	MOVQ         DI, R11
+	MOVQ         CX, BX
+	MOVQ         DX, SI
+	MOVQ         $+3, DI
 
 loop9:
 	NOP
-	VMOVUPS      (R11), Y6
+	VBROADCASTSS rowFactors_scale+0(SI), Y3
+	VBROADCASTSS bits7f000000<>+0(SB), Y4
+	VPSUBD       Y3, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	MOVQ         BX, R8
+	MOVQ         $+0, R9
+
+loop10:
+	NOP
+	VMOVUPS      (R8), Y6
 	VMULPS       Y4, Y6, Y6
-	VMOVUPS      Y6, (R11)
+	VMOVUPS      Y6, (R8)
 	VMOVSHDUP    Y6, Y7
 	VANDPS       Y0, Y7, Y7
 	VFNMADD231PS Y7, Y6, Y5
-	ADDQ         $+32, R10
-	VMOVUPS      32(R11), Y6
+	ADDQ         $+32, R9
+	VMOVUPS      32(R8), Y6
 	VMULPS       Y4, Y6, Y6
-	VMOVUPS      Y6, 32(R11)
+	VMOVUPS      Y6, 32(R8)
 	VMOVSHDUP    Y6, Y7
 	VANDPS       Y1, Y7, Y7
 	VFNMADD231PS Y7, Y6, Y5
-	ADDQ         $+32, R10
-	ADDQ         $+192, R11
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop9
+	ADDQ         $+32, R9
+	ADDQ         $+192, R8
+	CMPQ         R9, gemmArgs_wholeDepth+0(AX)
+	JLT          loop10
 	VPERM2F128   $0x01, Y5, Y5, Y4
 	VADDPS       Y4, Y5, Y4
 	VPERMILPS    $0x4e, Y4, Y5
@@ -2397,12 +2411,12 @@ loop9:
 	VPERMILPS    $0xb1, Y4, Y5
 	VADDPS       Y5, Y4, Y4
 	VMULPS       Y3, Y4, Y3
-	VMOVSS       X3, rowFactors_start+0(R8)
-	ADDQ         $+64, DI
-	ADDQ         $+8, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop8
+	VMOVSS       X3, rowFactors_start+0(SI)
+	ADDQ         $+64, BX
+	ADDQ         $+8, SI
+	SUBQ         $+1, DI
+	CMPQ         DI, $+0
+	JGT          loop9
 	ADDQ         gemmArgs_tileStep+0(AX), CX
 	ADDQ         $+24, DX
 	CMPQ         8(SP), $+0
@@ -2454,76 +2468,90 @@ TEXT ·normaliseRowsAVX512(SB), $304-8
 	MOVQ         gemmArgs_tiles+0(AX), CX
 	MOVQ         gemmArgs_factors+0(AX), DX
 	VBROADCASTSS bits7fffffff<>+0(SB), Z1
-	MOVQ         gemmArgs_rowScale+0(AX), BX
-	MOVQ         gemmArgs_ahead+0(AX), SI
 
 loop1:
 	NOP
-	MOVQ CX, DI
-	MOVQ DX, R8
-	MOVQ $+8, R9
+	MOVQ CX, BX
+	MOVQ DX, SI
+	MOVQ $+8, DI
 
 loop2:
 	NOP
+	MOVQ   BX, R8
+	MOVQ   gemmArgs_rowScale+0(AX), R9
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   (SP), R10
+	ADDQ   gemmArgs_firstTap+0(AX), R10
+	MOVQ   R10, 16(SP)
+	MOVQ   gemmArgs_taps+0(AX), R10
+	MOVQ   R10, 24(SP)
+
+loop3:
+	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R10
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R10
-	MOVQ  (SP), R11
+	MOVQ  16(SP), R11
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end4
+	JNE   end5
 	MOVQ  $-1, R12
 	CMPQ  8(SP), $+0
-	JLE   end5
+	JLE   end6
 	LEAQ  (R11), R11
 	MOVQ  R11, R12
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), R12
-
-end5:
-	NOP
-	LEAQ    (R10)(R12*1), R10
-	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
-	JMP     end3
-
-end4:
-	NOP
-	IMUL3Q  $+4, R11, R11
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
-	MOVQ    $-1, R12
-	CMPQ    8(SP), $+0
-	JLE     end6
-	MOVLQSX (R11), R11
-	MOVQ    R11, R12
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
 
 end6:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_zeros+0(AX), R10
+	JMP     end4
 
-end3:
+end5:
 	NOP
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	LEAQ   (R10)(SI*1), R11
-	MOVQ   $+0, R12
-	MOVQ   DI, R13
+	IMUL3Q  $+4, R11, R11
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R11
+	MOVQ    $-1, R12
+	CMPQ    8(SP), $+0
+	JLE     end7
+	MOVLQSX (R11), R11
+	MOVQ    R11, R12
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R12
 
-loop7:
+end7:
+	NOP
+	LEAQ    (R10)(R12*1), R10
+	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_zeros+0(AX), R10
+
+end4:
+	NOP
+	MOVQ gemmArgs_ahead+0(AX), R11
+	LEAQ (R10)(R11*1), R11
+	MOVQ $+0, R12
+
+loop8:
 	NOP
 	PREFETCHT0   (R11)(R12*1)
 	VMOVUPS      (R10)(R12*1), Z4
-	VMOVUPS      (BX)(R12*1), Z5
+	VMOVUPS      (R9)(R12*1), Z5
 	VMULPS       Z5, Z4, Z4
-	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z4, (R8)
 	VANDPS       Z1, Z4, Z4
 	VADDPS       Z4, Z2, Z2
 	VMAXPS       Z3, Z4, Z3
 	VMOVAPS      Z3, Z3
 	ADDQ         $+64, R12
-	ADDQ         $+512, R13
+	ADDQ         $+512, R8
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop7
+	JLT          loop8
+	ADDQ         gemmArgs_depth+0(AX), R9
+	MOVQ         gemmArgs_tapStep+0(AX), R10
+	ADDQ         R10, 16(SP)
+	SUBQ         $+1, 24(SP)
+	CMPQ         24(SP), $+0
+	JGT          loop3
 	VSHUFF32X4   $0x4e, Z2, Z2, Z4
 	VADDPS       Z4, Z2, Z2
 	VSHUFF32X4   $0xb1, Z2, Z2, Z4
@@ -2546,39 +2574,39 @@ loop7:
 	VPSRAD       $0x01, Z2, Z2
 	VBROADCASTSS bits7f800000<>+0(SB), Z3
 	VANDPS       Z3, Z2, Z2
-	VMOVSS       X2, rowFactors_scale+0(R8)
+	VMOVSS       X2, rowFactors_scale+0(SI)
 	ADDQ         $+1, (SP)
 	SUBQ         $+1, 8(SP)
-	ADDQ         $+64, DI
-	ADDQ         $+8, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
+	ADDQ         $+64, BX
+	ADDQ         $+8, SI
+	SUBQ         $+1, DI
+	CMPQ         DI, $+0
 	JGT          loop2
-	MOVQ         CX, DI
-	MOVQ         DX, R8
-	MOVQ         $+8, R9
-
-loop8:
-	NOP
-	VBROADCASTSS rowFactors_scale+0(R8), Z2
-	VBROADCASTSS bits7f000000<>+0(SB), Z3
-	VPSUBD       Z2, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	MOVQ         $+0, R10
-	MOVQ         DI, R11
+	MOVQ         CX, BX
+	MOVQ         DX, SI
+	MOVQ         $+8, DI
 
 loop9:
 	NOP
-	VMOVUPS      (R11), Z5
+	VBROADCASTSS rowFactors_scale+0(SI), Z2
+	VBROADCASTSS bits7f000000<>+0(SB), Z3
+	VPSUBD       Z2, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	MOVQ         BX, R8
+	MOVQ         $+0, R9
+
+loop10:
+	NOP
+	VMOVUPS      (R8), Z5
 	VMULPS       Z3, Z5, Z5
-	VMOVUPS      Z5, (R11)
+	VMOVUPS      Z5, (R8)
 	VMOVSHDUP    Z5, Z6
 	VANDPS       Z0, Z6, Z6
 	VFNMADD231PS Z6, Z5, Z4
-	ADDQ         $+64, R10
-	ADDQ         $+512, R11
-	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop9
+	ADDQ         $+64, R9
+	ADDQ         $+512, R8
+	CMPQ         R9, gemmArgs_wholeDepth+0(AX)
+	JLT          loop10
 	VSHUFF32X4   $0x4e, Z4, Z4, Z3
 	VADDPS       Z3, Z4, Z3
 	VSHUFF32X4   $0xb1, Z3, Z3, Z4
@@ -2588,12 +2616,12 @@ loop9:
 	VPERMILPS    $0xb1, Z3, Z4
 	VADDPS       Z4, Z3, Z3
 	VMULPS       Z2, Z3, Z2
-	VMOVSS       X2, rowFactors_start+0(R8)
-	ADDQ         $+64, DI
-	ADDQ         $+8, R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+0
-	JGT          loop8
+	VMOVSS       X2, rowFactors_start+0(SI)
+	ADDQ         $+64, BX
+	ADDQ         $+8, SI
+	SUBQ         $+1, DI
+	CMPQ         DI, $+0
+	JGT          loop9
 	ADDQ         gemmArgs_tileStep+0(AX), CX
 	ADDQ         $+64, DX
 	CMPQ         8(SP), $+0

@@ -6,17 +6,20 @@ import (
 )
 
 // tileRow returns a normalised row. Portable tiles have one row, so nothing is interleaved.
-func (p *gemmArgs) tileRow(i int) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Add(unsafe.Pointer(p.tiles), i*p.tileStep)), p.depth/floatSize)
+func (p *gemmArgs) tileRow(i, bytes int) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Add(unsafe.Pointer(p.tiles), i*p.tileStep)), bytes/floatSize)
 }
 
 func normaliseRowsPortable(p *gemmArgs) {
-	weights, factors := unsafe.Slice(p.rowScale, p.depth/floatSize), unsafe.Slice(p.factors, p.rows)
+	weights, factors := unsafe.Slice(p.rowScale, p.wholeDepth/floatSize), unsafe.Slice(p.factors, p.rows)
 	for i := range factors {
-		row := p.tileRow(i)
+		row := p.tileRow(i, p.wholeDepth)
 		clear(row)
+		for tap := range p.taps {
+			copy(row[tap*p.depth/floatSize:], p.a.row(tap*p.tapStep+i, p.depth/floatSize))
+		}
 		var total, largest float32
-		for k, x := range p.a.row(i, len(row)) {
+		for k, x := range row {
 			row[k] = x * weights[k]
 			size := max(row[k], -row[k])
 			total, largest = total+size, max(largest, size)
@@ -40,7 +43,7 @@ func pairedPanelPortable(p *gemmArgs) {
 		c := p.c.row(i, width)
 		sums := p.begin(tile[:width], c)
 		for n := range sums {
-			sums[n] += ((starts[n]+sumPairs(p.tileRow(i), b[n:], width))*f.scale + f.start) * scales[n]
+			sums[n] += ((starts[n]+sumPairs(p.tileRow(i, p.depth), b[n:], width))*f.scale + f.start) * scales[n]
 		}
 		p.finish(sums, i)
 		copy(c, sums)

@@ -118,6 +118,23 @@ func TestPairedPartsAndEpilogue(t *testing.T) {
 	}
 }
 
+// Two taps that each read half of a row are the same product as the whole rows.
+func TestPairedTaps(t *testing.T) {
+	for _, isa := range Available() {
+		p := newPairedProblem(rand.New(rand.NewPCG(11, 12)), isa, 5, 96, 1)
+		whole := Gemm{M: 5, N: p.n, K: 96, A: Rows{Data: p.a, Stride: 96}, C: Rows{Data: make([]float32, 5*p.n), Stride: p.n}}
+		halves := Gemm{
+			M: 5, N: p.n, K: 48, Taps: 2, TapStep: 5,
+			A: Rows{p.a, 48, []int32{0, 2, 4, 6, 8, 1, 3, 5, 7, 9}}, C: Rows{Data: make([]float32, 5*p.n), Stride: p.n},
+		}
+		b, room := p.pair(isa), make([]float32, PairedRoom(5, 96))
+		whole.RunPaired(isa, b, room)
+		if halves.RunPaired(isa, b, room); !slices.Equal(halves.C.Data, whole.C.Data) {
+			t.Errorf("%v: got %v, want %v", isa, halves.C.Data, whole.C.Data)
+		}
+	}
+}
+
 func TestPairDeclinesExtremeWeights(t *testing.T) {
 	for _, isa := range Available() {
 		for _, extreme := range []float64{math.NaN(), math.Inf(1), 1e30} {

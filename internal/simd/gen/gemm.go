@@ -252,19 +252,27 @@ func (g *gemm) carry(sums [][]vec.Vec, add bool) {
 	})
 }
 
-func (g *gemm) sumTaps(sums [][]vec.Vec) {
-	b, first := g.Int(g.arg("b")), g.Int(g.first)
+// eachTap runs body with tapFirst at the tile's first entry of A for each tap.
+func (g *gemm) eachTap(body func()) {
+	first := g.Int(g.first)
 	g.Inc(first, g.arg("firstTap"))
 	g.Set(g.tapFirst, first)
 	g.Set(g.tapsLeft, g.Int(g.arg("taps")))
 	g.DoWhile(vec.Is(g.tapsLeft, vec.Gt, vec.Imm(0)), func() {
+		body()
+		g.Inc(g.tapFirst, g.Int(g.arg("tapStep")))
+		g.Dec(g.tapsLeft, vec.Imm(1))
+	})
+}
+
+func (g *gemm) sumTaps(sums [][]vec.Vec) {
+	b := g.Int(g.arg("b"))
+	g.eachTap(func() {
 		if g.depthwise {
 			g.sumColumnwise(sums, b)
 		} else {
 			g.sumDepth(sums, b)
 		}
-		g.Inc(g.tapFirst, g.Int(g.arg("tapStep")))
-		g.Dec(g.tapsLeft, vec.Imm(1))
 	})
 }
 

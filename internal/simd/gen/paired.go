@@ -129,10 +129,10 @@ func emitNormalise(m *vec.Machine) {
 			g.Inc(f, vec.Imm(wordSize))
 		})
 	}
-	// eachVector gives the offset in a row of A, the address in the tile, and the place in the group.
-	eachVector := func(row vec.Int, visit func(k vec.Int, to vec.Addr, i int)) {
-		k, to := g.Int(vec.Imm(0)), g.Int(row)
-		g.DoWhile(vec.Is(k, vec.Lt, g.arg("depth")), func() {
+	// eachVector moves to through a tile, and gives the offset in a row of A and the place in the group.
+	eachVector := func(to vec.Int, length string, visit func(k vec.Int, to vec.Addr, i int)) {
+		k := g.Int(vec.Imm(0))
+		g.DoWhile(vec.Is(k, vec.Lt, g.arg(length)), func() {
 			for i := range starts {
 				visit(k, to.At(i*g.Bytes()), i)
 				g.Inc(k, vec.Imm(g.Bytes()))
@@ -140,18 +140,22 @@ func emitNormalise(m *vec.Machine) {
 			g.Inc(to, vec.Imm(tileRows*groupBytes))
 		})
 	}
-	magnitude, weights, ahead := g.Bits(math.MaxInt32), g.Int(g.arg("rowScale")), g.Int(g.arg("ahead"))
+	magnitude := g.Bits(math.MaxInt32)
 	g.DoWhile(vec.Is(g.left, vec.Gt, vec.Imm(0)), func() {
 		eachRow(func(row, f vec.Int) {
-			src, total, largest := g.locateInputs(g.first)[0], g.Zero(), g.Zero()
-			later := g.Pointer(src.Index(ahead, 1))
-			eachVector(row, func(k vec.Int, to vec.Addr, _ int) {
-				g.Prefetch(later.Index(k, 1))
-				x := g.Mul(g.Load(src.Index(k, 1), vec.Whole), g.Load(weights.Index(k, 1), vec.Whole))
-				g.Store(to, x, vec.Whole)
-				x = g.And(x, magnitude)
-				g.AddTo(total, x)
-				g.Assign(largest, g.Max(largest, x))
+			to, weights, total, largest := g.Int(row), g.Int(g.arg("rowScale")), g.Zero(), g.Zero()
+			g.eachTap(func() {
+				src := g.locateInputs(g.tapFirst)[0]
+				later := g.Pointer(src.Index(g.Int(g.arg("ahead")), 1))
+				eachVector(to, "depth", func(k vec.Int, to vec.Addr, _ int) {
+					g.Prefetch(later.Index(k, 1))
+					x := g.Mul(g.Load(src.Index(k, 1), vec.Whole), g.Load(weights.Index(k, 1), vec.Whole))
+					g.Store(to, x, vec.Whole)
+					x = g.And(x, magnitude)
+					g.AddTo(total, x)
+					g.Assign(largest, g.Max(largest, x))
+				})
+				g.Inc(weights, g.arg("depth"))
 			})
 			// Halving the sum of two exponents takes the geometric mean.
 			mean := g.Mul(g.Reduce(total, g.Add), g.Broadcast(g.arg("perTerm")))
@@ -163,7 +167,7 @@ func emitNormalise(m *vec.Machine) {
 		eachRow(func(row, f vec.Int) {
 			scale := g.Broadcast(f.Field("rowFactors_scale"))
 			inverse, start := g.SubInts(g.Bits(0x7f000000), scale), g.Zero()
-			eachVector(row, func(_ vec.Int, at vec.Addr, i int) {
+			eachVector(g.Int(row), "wholeDepth", func(_ vec.Int, at vec.Addr, i int) {
 				x := g.Mul(g.Load(at, vec.Whole), inverse)
 				g.Store(at, x, vec.Whole)
 				g.SubProduct(start, x, g.And(g.OddLanes(x), starts[i]))
