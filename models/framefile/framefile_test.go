@@ -7,7 +7,6 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -101,14 +100,17 @@ func TestNVIDIAFolder(t *testing.T) {
 	}
 }
 
-// It leaves out the files that a description names, so that no made-up path is opened.
 func FuzzFrameJSON(f *testing.F) {
 	f.Add([]byte(description))
-	path := filepath.Join(f.TempDir(), "frame.json")
 	f.Fuzz(func(t *testing.T, data []byte) {
-		probe.Must(t, os.WriteFile(path, data, 0o600))
-		if frame, err := framefile.Read(path, framefile.Options{NoCloud: true, NoCameras: true}); (frame == nil) == (err == nil) {
-			t.Fatalf("it gave %v and %v", frame, err)
+		var frame models.Frame
+		if _, err := framefile.DecodeJSON(data, &frame); err != nil {
+			return
+		}
+		for _, c := range frame.Cameras {
+			if c.Source == "" || c.LidarToCamera == (models.Matrix{}) || c.Intrinsics == [3][3]float64{} {
+				t.Fatalf("it accepted the camera %+v", c)
+			}
 		}
 	})
 }
