@@ -99,6 +99,7 @@ func (c mxCase) oracle(coords, features, weights *tensor.Tensor) (*tensor.Tensor
 	sums, position := map[[4]int32][]float64{}, make([]int, 3)
 	for tap := range tensor.Shape(p.Kernel).Size() {
 		tensor.Shape(p.Kernel).Unravel(tap, position)
+		var inputs, outputs [][]float64
 		for row, at := range rows {
 			to, lands := [4]int32(at), true
 			for axis, t := range position {
@@ -106,8 +107,18 @@ func (c mxCase) oracle(coords, features, weights *tensor.Tensor) (*tensor.Tensor
 				to[1+axis] = int32(shifted / c.stride[axis])
 				lands = lands && shifted >= 0 && shifted%c.stride[axis] == 0 && int(to[1+axis]) < extents[axis]
 			}
-			if lands {
-				sums[to] = addProduct(sums[to], x[row*c.in:][:c.in], w[tap*c.in*c.out:], c.out)
+			if !lands {
+				continue
+			}
+			if sums[to] == nil {
+				sums[to] = make([]float64, c.out)
+			}
+			inputs, outputs = append(inputs, x[row*c.in:][:c.in]), append(outputs, sums[to])
+		}
+		const cachedDepth = 32
+		for k := 0; k < c.in; k += cachedDepth {
+			for i, sum := range outputs {
+				addProduct(sum, inputs[i][k:min(k+cachedDepth, c.in)], w[(tap*c.in+k)*c.out:])
 			}
 		}
 	}
@@ -125,17 +136,13 @@ func (c mxCase) oracle(coords, features, weights *tensor.Tensor) (*tensor.Tensor
 	return sparsetest.Matrix(4, slices.Concat(rows...)...), y
 }
 
-func addProduct(sum, x, w []float64, n int) []float64 {
-	if sum == nil {
-		sum = make([]float64, n)
-	}
-	for ; len(x) > 0; x, w = x[4:], w[4*n:] { // every case's channels are a multiple of four
+func addProduct(sum, x, w []float64) {
+	for n := len(sum); len(x) > 0; x, w = x[4:], w[4*n:] { // every case's channels are a multiple of four
 		x0, x1, x2, x3, w0, w1, w2, w3 := x[0], x[1], x[2], x[3], w[:len(sum)], w[n:][:len(sum)], w[2*n:][:len(sum)], w[3*n:][:len(sum)]
 		for i := range sum {
 			sum[i] += x0*w0[i] + x1*w1[i] + (x2*w2[i] + x3*w3[i])
 		}
 	}
-	return sum
 }
 
 func TestMXDriving(t *testing.T) {

@@ -90,16 +90,19 @@ type convBlocks struct {
 
 // cut divides the chunks into blocks.
 func (j *convBlocks) cut(edges []int, threads int) []int {
-	const (
-		pairsPerProduct = 512        // enough to pay for loading a tap's weights and for a ragged last tile
-		cachedSums      = 128 * 1024 // floats; a block may exceed this if that spares rereading larger weights
-	)
-	channels := max(j.y.Stride, 1)
-	rows := min(pairsPerProduct*j.m.taps*j.rows/max(len(j.m.in), 1), max(cachedSums/channels, j.m.taps*j.x.Stride))
+	// A product should have enough pairs to pay for loading its weights and for a ragged last tile,
+	// and few enough that their inputs stay in cache.
+	pairs := min(max(64*1024/max(j.x.Stride, 1), 6*cpu.RowMultiple), 512)
+	// So should the block's sums, unless that means rereading weights that are larger still.
+	const cachedSums = 128 * 1024
+	rows := min(pairs*j.m.taps*j.rows/max(len(j.m.in), 1), max(cachedSums/max(j.y.Stride, 1), j.m.taps*j.x.Stride))
+	most := max(1, rows/ChunkRows)
+	least := max(1, min(most/8, j.m.chunks/(4*threads)))
 	edges = append(edges[:0], 0)
 	for at := 0; at < j.m.chunks; edges = append(edges, at) {
-		// The last blocks shrink, so that the threads finish together.
-		at += max(1, min(rows/ChunkRows, (j.m.chunks-at)/(2*threads)))
+		// The last blocks shrink so that the threads finish together, but each has to read all the weights.
+		left := j.m.chunks - at
+		at += min(left, max(least, min(most, left/(2*threads))))
 	}
 	return edges
 }
