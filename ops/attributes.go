@@ -3,11 +3,11 @@ package ops
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bevrt/bevrt/graph"
 )
@@ -32,7 +32,7 @@ func Decode(op any, attrs graph.Attributes, ignored ...string) error {
 func Encode(op, prototype any) graph.Attributes {
 	attrs := graph.Attributes{}
 	value, defaults := reflect.ValueOf(op), reflect.ValueOf(prototype)
-	for f := range fields(value.Type()) {
+	for _, f := range fields(value.Type()) {
 		field := value.FieldByIndex(f.index)
 		if !f.opset && (f.required || !reflect.DeepEqual(field.Interface(), defaults.FieldByIndex(f.index).Interface())) {
 			if encoded := encode(field); encoded != nil {
@@ -49,32 +49,37 @@ type field struct {
 	required, opset bool
 }
 
-func fields(kind reflect.Type) iter.Seq[field] {
-	return func(yield func(field) bool) {
-		for _, member := range reflect.VisibleFields(kind) {
-			tag, ok := member.Tag.Lookup("attr")
-			if !ok {
-				continue
-			}
-			options := strings.Split(tag, ",")
-			f := field{index: member.Index, name: options[0]}
-			for _, option := range options[1:] {
-				f.required = f.required || option == "required"
-				f.opset = f.opset || option == "opset"
-				if choices, ok := strings.CutPrefix(option, "oneof="); ok {
-					f.choices = choices
-				}
-			}
-			if !yield(f) {
-				return
+// fieldCache holds the result of fields by type: a model has thousands of nodes of few kinds.
+var fieldCache sync.Map
+
+func fields(kind reflect.Type) []field {
+	if cached, ok := fieldCache.Load(kind); ok {
+		return cached.([]field)
+	}
+	var list []field
+	for _, member := range reflect.VisibleFields(kind) {
+		tag, ok := member.Tag.Lookup("attr")
+		if !ok {
+			continue
+		}
+		options := strings.Split(tag, ",")
+		f := field{index: member.Index, name: options[0]}
+		for _, option := range options[1:] {
+			f.required = f.required || option == "required"
+			f.opset = f.opset || option == "opset"
+			if choices, ok := strings.CutPrefix(option, "oneof="); ok {
+				f.choices = choices
 			}
 		}
+		list = append(list, f)
 	}
+	fieldCache.Store(kind, list)
+	return list
 }
 
 func decode(op reflect.Value, attrs graph.Attributes, opset int, ignored []string) error {
 	var known []string
-	for f := range fields(op.Type()) {
+	for _, f := range fields(op.Type()) {
 		target := op.FieldByIndex(f.index)
 		if !target.CanSet() {
 			return fmt.Errorf("the field for attribute %q must be exported", f.name)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -22,6 +23,7 @@ type inputFlags struct {
 func (f *inputFlags) given() bool { return f.Inputs != "" || len(f.Input) > 0 }
 
 func (f *inputFlags) read(ports []bevrt.Port) (bevrt.Inputs, error) {
+	defer debug.FreeOSMemory() // or the first run would take its memory on top of all that loading dropped
 	if f.Inputs != "" {
 		return readInputs(f.Inputs, ports)
 	}

@@ -16,7 +16,7 @@ const (
 	// what a last-level cache keeps from one node to the next.
 	cacheBytes = 16 << 20
 	// Each item reads a node's weights anew, so its own data must outweigh them this much.
-	dataPerWeight = 4
+	dataPerWeight = 3
 	// maxItems bounds the growth of the plan.
 	maxItems = 64
 )

@@ -26,14 +26,14 @@ type editor struct {
 }
 
 func newEditor(g *graph.Graph, evaluate func(*graph.Node) (tensor.List, error)) *editor {
+	g.Prune()
 	return &editor{g: g, folder: newFolder(g, evaluate), narrowed: map[*graph.Value]*graph.Value{}}
 }
 
 // sweep calls visit for each node, with its inputs up to date. Visit keeps or replaces it.
 func (e *editor) sweep(visit func(*graph.Node) error) error {
-	e.g.Prune()
 	e.kept, e.uses = make([]*graph.Node, 0, len(e.g.Nodes)), e.g.Uses()
-	e.replaced, e.dropped, e.seen = map[*graph.Value]*graph.Value{}, map[*graph.Node]bool{}, map[signature][]computed{}
+	e.replaced, e.dropped, e.seen = map[*graph.Value]*graph.Value{}, map[*graph.Node]bool{}, make(map[signature][]computed, len(e.g.Nodes))
 	for _, n := range e.g.Nodes {
 		for i, v := range n.Inputs {
 			n.Inputs[i] = e.current(v)

@@ -24,6 +24,8 @@ type Options struct {
 	Precision accel.Precision
 	// Alloc returns memory for a constant.
 	Alloc func(size int) (tensor.Storage, error)
+	// Borrow reads constants where the graph has them, which suits a plan that runs once.
+	Borrow bool
 	// Remote, if set, holds the inputs and outputs and runs every step for which it has a
 	// kernel, at Precision. Keep receives the memory that weights take on it.
 	Remote ops.Remote

@@ -62,6 +62,9 @@ func (b *builder) constant(v *graph.Value, layout ops.Layout, at site) (*Tensor,
 		return b.remoteConstant(v, layout, at.stored)
 	}
 	from := v.Const
+	if b.Borrow && layout.Fits(from.Window()) && from.Extent().Address()%uint64(v.Type.Size()) == 0 {
+		return b.describe(v, &Buffer{Home: InConstant, Size: from.Storage().Size(), Storage: from.Storage()}, *from.Window(), v.Type), nil
+	}
 	w := tensor.Ordered(from.Shape(), layout.Order)
 	asItLies := layout.Fits(from.Window()) && from.Window().Span() <= from.Size()
 	if asItLies {
