@@ -104,13 +104,12 @@ func (p *program) step(step fused.Step, args []int) int {
 var unaryPrimitives = map[std.UnaryFn]simd.Fn{
 	std.Abs: simd.Abs, std.Sqrt: simd.Sqrt, std.Round: simd.Round, std.Floor: simd.Floor, std.Ceil: simd.Ceil,
 	std.Exp: simd.Exp, std.Log: simd.Log, std.Sigmoid: simd.Sigmoid, std.Tanh: simd.Tanh, std.Erf: simd.Erf,
-	std.Sin: simd.Sin, std.Cos: simd.Cos,
+	std.Sin: simd.Sin, std.Cos: simd.Cos, std.HardSwish: simd.HardSwish, std.Gelu: simd.Gelu,
 }
 
 func (p *program) unary(op std.Unary, x int) int {
 	by := func(fn simd.Fn, x int, value float32) int { return p.emit(fn, x, p.constant(value)) }
 	line := func(x int, slope, offset float32) int { return by(simd.Add, by(simd.Mul, x, slope), offset) }
-	ramp := func(slope, offset float32) int { return by(simd.Min, by(simd.Max, line(x, slope, offset), 0), 1) }
 	switch op.Fn {
 	case std.Relu:
 		return by(simd.Max, x, 0)
@@ -125,13 +124,12 @@ func (p *program) unary(op std.Unary, x int) int {
 	case std.LeakyRelu:
 		return p.binary(std.PRelu, x, p.constant(op.Alpha))
 	case std.HardSigmoid:
-		return ramp(op.Alpha, op.Beta)
-	case std.HardSwish:
-		return p.emit(simd.Mul, x, ramp(1.0/6, 0.5))
+		return by(simd.Min, by(simd.Max, line(x, op.Alpha, op.Beta), 0), 1)
 	case std.Swish:
+		if op.Alpha == 1 {
+			return p.emit(simd.Swish, x)
+		}
 		return p.emit(simd.Mul, x, p.emit(simd.Sigmoid, by(simd.Mul, x, op.Alpha)))
-	case std.Gelu:
-		return p.emit(simd.Mul, x, line(p.emit(simd.Erf, by(simd.Mul, x, 1/math.Sqrt2)), 0.5, 0.5))
 	case std.GeluTanh:
 		const gain = 2 * math.Sqrt2 / math.SqrtPi
 		return p.emit(simd.Mul, x, p.emit(simd.Sigmoid, p.emit(simd.Mul, x, line(p.emit(simd.Mul, x, x), 0.044715*gain, gain))))

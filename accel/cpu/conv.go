@@ -33,6 +33,10 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	if c == nil {
 		return nil, nil
 	}
+	if c.suitsLines() {
+		return newDepthwiseConv(c, filters[0]), nil
+	}
+	filters = c.joinGroups(filters)
 	if c.suitsStaging() {
 		return newStagedConv(b, c, filters[0])
 	}

@@ -65,6 +65,25 @@ func TestConvMatchesReference(t *testing.T) {
 	})
 }
 
+func TestDepthwiseAndNarrowGroupsMatchReference(t *testing.T) {
+	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
+		draw := func(label string, n int, values ...int) []int {
+			return rapid.SliceOfN(rapid.SampledFrom(values), n, n).Draw(t, label)
+		}
+		window := std.Window{
+			KernelShape: draw("kernel", 2, 3, 5, 7), Strides: draw("strides", 2, 1, 2), Dilations: draw("dilations", 2, 1, 1, 1, 2, 3), Pads: draw("pads", 4, 0, 1, 2, 3, 8),
+		}
+		groups, each := optest.Extent(t, "channels", 40), draw("group width", 1, 1, 1, 1, 2, 4)[0]
+		groups = cpu.Blocks(groups, each)
+		x := tensor.Shape{rapid.IntRange(1, 2).Draw(t, "batch"), groups * each, rapid.IntRange(1, 3).Draw(t, "height"), rapid.IntRange(1, 20).Draw(t, "width")}
+		for axis, taps := range window.KernelShape {
+			x[2+axis] += max((taps-1)*window.Dilations[axis]-window.Pads[axis]-window.Pads[2+axis], 0)
+		}
+		w := append(tensor.Shape{x[1], each}, window.KernelShape...)
+		return convCase(std.Conv{Window: window, Group: groups}, optest.Seed(t), x, w, rapid.IntRange(0, 1).Draw(t, "bias")*w[0])
+	})
+}
+
 func TestConvTransposeMatchesReference(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
 		window, extents := drawWindow(t)

@@ -16,7 +16,8 @@ type Fn int
 const waveLimit = 1 << 14
 
 // Map sets dst[i] to fn of the operands' elements. An operand has one value, which repeats, or
-// as many as dst; it may be dst itself. Results are within a few units in the last place.
+// as many as dst; it may be dst itself. Results are within a few units in the last place,
+// or for the activations from Swish on, whose negative tails vanish, also within 2e-7.
 func Map(isa ISA, fn Fn, dst []float32, operands ...[]float32) {
 	if len(dst) == 0 {
 		return
@@ -70,7 +71,10 @@ func mapValuesPortable(p *mapArgs) {
 var unaries = [...]func(float64) float64{
 	Abs: math.Abs, Sqrt: math.Sqrt, Round: math.RoundToEven, Floor: math.Floor, Ceil: math.Ceil,
 	Exp: math.Exp, Log: math.Log, Tanh: math.Tanh, Erf: math.Erf, Sin: math.Sin, Cos: math.Cos,
-	Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
+	Sigmoid:   func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
+	Swish:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+	HardSwish: func(x float64) float64 { return x * min(max(x/6+0.5, 0), 1) },
+	Gelu:      func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) },
 }
 
 func (fn Fn) binary(a, b float32) float32 {

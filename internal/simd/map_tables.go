@@ -27,4 +27,7 @@ const (
 	Erf       Fn = 20
 	Sin       Fn = 21
 	Cos       Fn = 22
+	Swish     Fn = 23
+	HardSwish Fn = 24
+	Gelu      Fn = 25
 )

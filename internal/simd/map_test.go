@@ -26,6 +26,9 @@ func everyMagnitude() []float32 {
 func TestMapIsAccurate(t *testing.T) {
 	tolerance := tensor.Tolerance{Abs: 3e-45, Rel: 3e-7}
 	for fn := Abs; int(fn) < len(unaries); fn++ {
+		if fn == Swish {
+			tolerance.Abs = 2e-7
+		}
 		values := everyMagnitude()
 		want := make([]float32, len(values))
 		for i, x := range values {

@@ -44,8 +44,18 @@ func fuseAttention(p ops.Patch) error {
 
 // unscaled looks back through multiplication and division by constants, and gathers them in scale.
 func unscaled(p ops.Patch, v *graph.Value, scale *float32) *graph.Value {
+	if p.Uses(v) == 1 {
+		if x := withoutFactor(v, scale); x != v {
+			return unscaled(p, x, scale)
+		}
+	}
+	return v
+}
+
+// withoutFactor is one step of unscaled, whoever else reads v.
+func withoutFactor(v *graph.Value, scale *float32) *graph.Value {
 	op, n, ok := ops.Producer[std.Binary](v)
-	if !ok || p.Uses(v) != 1 {
+	if !ok {
 		return v
 	}
 	for side, x := range n.Inputs {
@@ -53,10 +63,10 @@ func unscaled(p ops.Patch, v *graph.Value, scale *float32) *graph.Value {
 		case !ok || x.Rank() != v.Rank():
 		case op.Fn == std.Mul:
 			*scale *= factor
-			return unscaled(p, x, scale)
+			return x
 		case op.Fn == std.Div && side == 0:
 			*scale /= factor
-			return unscaled(p, x, scale)
+			return x
 		}
 	}
 	return v

@@ -12,6 +12,7 @@ func Ops() []ops.Def {
 		ops.Rule("convolve-before-upsampling", convolveBeforeUpsampling),
 		ops.Rule("attention", fuseAttention),
 		ops.Rule("delay-broadcast", delayBroadcast),
+		ops.Rule("gated-activations", fuseGate),
 		ops.Rule("element-wise-chains", fuseChain),
 	}
 }

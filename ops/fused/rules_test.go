@@ -3,6 +3,7 @@ package fused_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -97,8 +98,27 @@ func TestRules(t *testing.T) {
 	}{
 		"a diamond is one chain": {func(m *model) values {
 			x := m.binary(std.Add, m.input(40, 30), m.input(30))
-			return values{m.apply(std.Clip{}, m.binary(std.Mul, x, m.unary(std.Sigmoid, x)), nil, number(0.5))}
-		}, []string{"Add+Sigmoid+Mul+Min[40,30]"}},
+			return values{m.apply(std.Clip{}, m.binary(std.Mul, x, m.unary(std.Tanh, x)), nil, number(0.5))}
+		}, []string{"Add+Tanh+Mul+Min[40,30]"}},
+		"gates of the value itself are activations": {func(m *model) values {
+			x := m.input(40, 30)
+			ramp := func(slope float32) *graph.Value { return m.apply(std.Unary{Fn: std.HardSigmoid, Alpha: slope, Beta: 0.5}, x) }
+			return values{
+				m.binary(std.Mul, x, m.unary(std.Sigmoid, x)), m.binary(std.Mul, ramp(1.0/6), x),
+				m.binary(std.Mul, x, ramp(0.2)), m.binary(std.Mul, x, m.unary(std.Sigmoid, m.input(40, 30))),
+			}
+		}, []string{"Swish[40,30]", "HardSwish[40,30]", "HardSigmoid+Mul[40,30]", "Sigmoid+Mul[40,30]"}},
+		"Gelu may have its half anywhere": {func(m *model) values {
+			gate := func(x *graph.Value, root float32) *graph.Value {
+				return m.binary(std.Add, m.unary(std.Erf, m.binary(std.Div, x, number(root))), number(1))
+			}
+			x, y, z := m.input(40, 30), m.input(40, 30), m.input(40, 30)
+			return values{
+				m.binary(std.Mul, m.binary(std.Mul, x, gate(x, math.Sqrt2)), number(0.5)),
+				m.binary(std.Mul, y, m.binary(std.Mul, number(0.5), gate(y, math.Sqrt2))),
+				m.binary(std.Mul, m.binary(std.Mul, z, number(0.5)), gate(z, 1.4)),
+			}
+		}, []string{"Gelu[40,30]", "Gelu[40,30]", "Mul+Div+Erf+Add+Mul[40,30]"}},
 		"a value with another reader stays": {func(m *model) values {
 			x := m.unary(std.Exp, m.input(40, 30))
 			return values{x, m.unary(std.Sqrt, x)}

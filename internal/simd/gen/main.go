@@ -21,6 +21,7 @@ var families = []vec.Family{
 	mapFamily,
 	moveFamily,
 	foldFamily,
+	depthwiseFamily,
 }
 
 func main() {

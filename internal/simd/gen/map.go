@@ -81,6 +81,9 @@ var functions = []function{
 	unary("Erf", erf),
 	unary("Sin", func(m *vec.Machine, x vec.Vec) vec.Vec { return wave(m, x, 0) }),
 	unary("Cos", func(m *vec.Machine, x vec.Vec) vec.Vec { return wave(m, x, 0.5) }),
+	unary("Swish", swish),
+	unary("HardSwish", hardSwish),
+	unary("Gelu", gelu),
 }
 
 // emitMap reads a repeated operand from a vector on the stack, with a step of zero, so that one

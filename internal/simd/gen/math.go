@@ -130,6 +130,25 @@ func erf(m *vec.Machine, x vec.Vec) vec.Vec {
 	return m.Select(m.Compare(size, vec.Less, m.Const(near)), odd(m, x, math.Erf, near, 6), withSign(m, far, x))
 }
 
+func swish(m *vec.Machine, x vec.Vec) vec.Vec {
+	return m.Div(x, m.Add(exp(m, neg(m, x)), m.Const(1)))
+}
+
+func hardSwish(m *vec.Machine, x vec.Vec) vec.Vec {
+	ramp := m.MulAdd(x, m.Const(1.0/6), m.Const(0.5))
+	return m.Mul(x, m.Min(m.Max(ramp, m.Zero()), m.Const(1)))
+}
+
+// gelu gets both sides of the normal distribution from the logarithm of its tail, which is nearly a parabola.
+func gelu(m *vec.Machine, x vec.Vec) vec.Vec {
+	const saturated = 5.6
+	size := m.Min(abs(m, x), m.Const(saturated))
+	power := polynomial(m, size, fit(func(t float64) float64 { return math.Log2(math.Erfc(t/math.Sqrt2) / 2) }, 0, saturated, 10))
+	n := m.Round(power, vec.Nearest)
+	tail := m.Only(m.Compare(size, vec.Less, m.Const(saturated)), m.Ldexp(polynomial(m, m.Sub(power, n), expTerms(math.Ln2, 5)), n))
+	return m.Mul(x, m.Select(m.Compare(x, vec.Less, m.Zero()), tail, m.Sub(m.Const(1), tail)))
+}
+
 // wave returns sin(x + phase·π), for |x| up to simd's waveLimit.
 func wave(m *vec.Machine, x vec.Vec, phase float32) vec.Vec {
 	turns := m.Round(m.MulAdd(x, m.Const(1/math.Pi), m.Const(phase)), vec.Nearest)
