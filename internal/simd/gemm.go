@@ -32,7 +32,7 @@ func (isa ISA) PanelWidth(n int) int {
 
 // TileRows returns the rows that the kernel takes at a time for panels of the given width.
 func (isa ISA) TileRows(width int) int {
-	if width > isas[isa].panel*3/4 {
+	if panel := isas[isa].panel; width > panel*3/4 || isa == NEON && width > panel/2 {
 		return 6
 	}
 	return 8

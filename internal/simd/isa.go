@@ -17,9 +17,10 @@ import (
 // ISA is an instruction set that kernels are written for.
 type ISA uint8
 
-// The instruction sets, slowest first.
+// The instruction sets, narrowest first.
 const (
 	Portable ISA = iota // plain Go
+	NEON                // every arm64 processor has it
 	AVX2                // with FMA
 	AVX512              // F, BW, DQ and VL
 )
@@ -31,6 +32,7 @@ var isas = [...]struct {
 	pairedRows int
 }{
 	Portable: {"portable", 4, 16, 1},
+	NEON:     {"neon", 4, 16, 1}, // its paired products are the portable ones
 	AVX2:     {"avx2", 8, 16, 3},
 	AVX512:   {"avx512", 16, 64, 8},
 }

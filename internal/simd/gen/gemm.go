@@ -10,7 +10,7 @@ var gemmFamily = vec.Family{Name: "gemm", Kernels: []vec.Kernel{
 	{Name: "gemmPanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, false) }},
 	{Name: "depthwisePanel", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitPanel(m, true) }},
 	{Name: "skippingPanels", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitSkipping(m, false) }},
-	{Name: "skippingScaledPanels", Params: "p *gemmArgs", Emit: func(m *vec.Machine) { emitSkipping(m, true) }},
+	{Name: "skippingScaledPanels", Params: "p *gemmArgs", Only: onlyX86, Emit: func(m *vec.Machine) { emitSkipping(m, true) }},
 }}
 
 const (
@@ -89,6 +89,9 @@ func (g *gemm) partialPanel(vectors int) {
 func (g *gemm) tiles(vectors int, tail vec.Tail) {
 	g.vectors, g.tail = vectors, tail
 	g.rows = min(maxTileRows, g.Vectors*3/4/vectors)
+	if g.MultipliesByLane() && g.rows*(vectors+1) >= g.Vectors { // each row of A takes a register too
+		g.rows = 6
+	}
 	g.Comment("Tiles of %d rows by %d columns.", g.rows, vectors*g.Lanes)
 	g.eachTile(func() {
 		sums := g.start()
@@ -311,8 +314,12 @@ func (g *gemm) sumDepth(sums [][]vec.Vec, b vec.Int) {
 		if g.vectors > 1 { // the narrowest tile has no loads to spare
 			g.If(vec.Is(withinLine, vec.Eq, vec.Imm(0)), func() { g.prefetch(a, k) })
 		}
-		for i := range gemmUnroll {
-			step(i)
+		if g.MultipliesByLane() {
+			g.stepByLanes(sums, a, k, b, stride)
+		} else {
+			for i := range gemmUnroll {
+				step(i)
+			}
 		}
 		g.Inc(k, vec.Imm(4*gemmUnroll))
 		g.endBlock(sums, k)
@@ -366,6 +373,24 @@ func (g *gemm) step(sums [][]vec.Vec, weights []vec.Vec, a func(row int) vec.Add
 		for v, w := range weights {
 			g.AddProduct(sums[row][v], x, w)
 		}
+	}
+}
+
+// stepByLanes takes a step for each lane of a vector from every row of A, and moves b past them.
+// Weights are loaded one by one, because the sums and the rows leave only two registers.
+func (g *gemm) stepByLanes(sums [][]vec.Vec, a []vec.Int, k, b, stride vec.Int) {
+	x := make([]vec.Vec, len(a))
+	for row := range x {
+		x[row] = g.Load(a[row].Index(k, 1), vec.Whole)
+	}
+	for lane := range gemmUnroll {
+		for v := range g.vectors {
+			w := g.Load(b.At(v*g.Bytes()), g.tailOf(v))
+			for row := range sums {
+				g.AddLaneProduct(sums[row][v], w, x[row], lane)
+			}
+		}
+		g.Inc(b, stride)
 	}
 }
 

@@ -24,6 +24,9 @@ var families = []vec.Family{
 	depthwiseFamily,
 }
 
+// onlyX86 marks the kernels that NEON leaves to their portable twins.
+var onlyX86 = []string{"AVX2", "AVX512"}
+
 func main() {
 	for _, family := range families {
 		if len(os.Args) > 1 && !slices.Contains(os.Args[1:], family.Name) {

@@ -8,7 +8,7 @@ var moveFamily = vec.Family{
 		{Name: "moveRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitMoveRows(m, false) }},
 		{Name: "fillRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitMoveRows(m, true) }},
 		{Name: "transposeRows", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitTranspose(m, false) }},
-		{Name: "streamTransposed", Params: "p *moveArgs", Emit: func(m *vec.Machine) { emitTranspose(m, true) }},
+		{Name: "streamTransposed", Params: "p *moveArgs", Only: onlyX86, Emit: func(m *vec.Machine) { emitTranspose(m, true) }},
 		{Name: "fetchRows", Params: "p *moveArgs", Emit: emitFetch},
 	},
 }

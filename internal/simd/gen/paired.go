@@ -7,9 +7,9 @@ import (
 )
 
 var pairedFamily = vec.Family{Name: "paired", Kernels: []vec.Kernel{
-	{Name: "pairedPanel", Params: "p *gemmArgs", Emit: emitPaired},
-	{Name: "normaliseRows", Params: "p *gemmArgs", Emit: emitNormalise},
-	{Name: "scalePanel", Params: "b *float32, rows int, byColumn, byRow, squares *float32", Emit: emitScalePanel},
+	{Name: "pairedPanel", Params: "p *gemmArgs", Only: onlyX86, Emit: emitPaired},
+	{Name: "normaliseRows", Params: "p *gemmArgs", Only: onlyX86, Emit: emitNormalise},
+	{Name: "scalePanel", Params: "b *float32, rows int, byColumn, byRow, squares *float32", Only: onlyX86, Emit: emitScalePanel},
 }}
 
 // Terms come in groups of 16: five times a pair and a single, then a single. That gives the adders

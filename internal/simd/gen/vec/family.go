@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
@@ -31,9 +32,10 @@ type Target struct {
 }
 
 var (
-	avx2    = Target{"AVX2", 8, 16}
-	avx512  = Target{"AVX512", 16, 32}
-	targets = []Target{avx2, avx512}
+	avx2       = Target{"AVX2", 8, 16}
+	avx512     = Target{"AVX512", 16, 32}
+	neon       = Target{"NEON", 4, 32}
+	x86Targets = []Target{avx2, avx512}
 )
 
 // Kernel is one function. For Name "scale" and Params "x *float32, n int", package simd gains
@@ -46,6 +48,12 @@ type Kernel struct {
 	Params string // pointers (to structs too) and numbers
 	Result string // optional: the type given to [Machine.Return] or [Machine.ReturnInt]
 	Emit   func(m *Machine)
+	Only   []string // optional: the names of the targets that have it; the others run the portable twin
+}
+
+// among returns those of the targets for which the kernel is emitted.
+func (k Kernel) among(targets []Target) []Target {
+	return slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return k.Only != nil && !slices.Contains(k.Only, t.Name) })
 }
 
 // Family is a group of kernels that share generated files.
@@ -62,31 +70,57 @@ const (
 
 // Write puts the family's assembly and its Go declarations in dir.
 func (f Family) Write(dir string) error {
-	assembly, err := f.assemble()
-	if err != nil {
-		return err
-	}
 	base := filepath.Join(dir, f.Name)
-	if f.Tables != nil {
-		err = writeGo(base+"_tables.go", generated+"package simd\n\n"+f.Tables())
+	var others []string
+	for _, a := range architectures {
+		if !slices.ContainsFunc(f.Kernels, func(k Kernel) bool { return len(k.among(a.targets)) > 0 }) {
+			continue
+		}
+		assembly, err := a.assemble(f)
+		if err != nil {
+			return err
+		}
+		stem := base + "_" + a.name
+		if err := errors.Join(os.WriteFile(stem+".s", assembly, 0o644), f.writeDispatch(stem+".go", "!purego", a.targets)); err != nil {
+			return err
+		}
+		others = append(others, "!"+a.name)
 	}
-	return errors.Join(err,
-		os.WriteFile(base+"_amd64.s", assembly, 0o644),
-		f.writeDispatch(base+"_amd64.go", "!purego", targets),
-		f.writeDispatch(base+"_other.go", "!amd64 || purego", nil),
-	)
+	if f.Tables != nil {
+		if err := writeGo(base+"_tables.go", generated+"package simd\n\n"+f.Tables()); err != nil {
+			return err
+		}
+	}
+	return f.writeDispatch(base+"_other.go", strings.Join(others, " && ")+" || purego", nil)
+}
+
+var architectures = []struct {
+	name     string // GOARCH
+	targets  []Target
+	assemble func(Family) ([]byte, error)
+}{
+	{"amd64", x86Targets, Family.assembleX86},
+	{"arm64", []Target{neon}, Family.assembleNEON},
 }
 
 var pointerType = regexp.MustCompile(`\*[\w\[\]*]+|unsafe\.Pointer`)
 
-func (f Family) assemble() ([]byte, error) {
+// signature keeps only the sizes of parameters, which spares the assembler loading the package.
+func (k Kernel) signature() string {
+	return fmt.Sprintf("func(%s) %s", pointerType.ReplaceAllString(k.Params, "*byte"), k.Result)
+}
+
+func (f Family) assembleX86() ([]byte, error) {
 	ctx, pool := build.NewContext(), map[string]operand.Mem{}
+	var emitted []Target // for each function
 	for _, k := range f.Kernels {
-		for _, target := range targets {
+		for _, target := range k.among(x86Targets) {
+			emitted = append(emitted, target)
 			ctx.Function(k.Name + target.Name)
-			// The assembler needs only the sizes of parameters, which spares loading the package.
-			ctx.SignatureExpr(fmt.Sprintf("func(%s) %s", pointerType.ReplaceAllString(k.Params, "*byte"), k.Result))
-			k.Emit(&Machine{Target: target, x86: ctx, pool: pool})
+			ctx.SignatureExpr(k.signature())
+			m := &Machine{Target: target, x86: ctx, pool: pool}
+			m.Instructions = x86Set{m}
+			k.Emit(m)
 			ctx.VZEROUPPER()
 			ctx.RET()
 		}
@@ -100,7 +134,7 @@ func (f Family) assemble() ([]byte, error) {
 		return nil, err
 	}
 	for i, fn := range file.Functions() {
-		if err := checkRegisters(fn, targets[i%len(targets)]); err != nil {
+		if err := checkRegisters(fn, emitted[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +170,8 @@ func (f Family) writeDispatch(path, constraint string, targets []Target) error {
 			}
 			return text
 		}
-		if targets == nil {
+		targets := k.among(targets)
+		if len(targets) == 0 {
 			fmt.Fprintf(&b, "\nfunc %s(_ ISA, %s) %s {\n%s}\n", k.Name, k.Params, k.Result, call("Portable"))
 			continue
 		}

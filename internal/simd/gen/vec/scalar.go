@@ -12,16 +12,16 @@ import (
 // say otherwise; integer methods change their first operand.
 type Machine struct {
 	Target
-	x86    *build.Context
-	pool   map[string]operand.Mem // the file's constants, by name
+	Instructions
 	labels int
+
+	// Only on x86, whose own instructions are methods of Machine too.
+	x86  *build.Context
+	pool map[string]operand.Mem // the file's constants, by name
 }
 
 // Bytes returns the size of a vector.
 func (m *Machine) Bytes() int { return 4 * m.Lanes }
-
-// Comment annotates the assembly.
-func (m *Machine) Comment(format string, args ...any) { m.x86.Commentf(format, args...) }
 
 // Scalar is a 64-bit integer operand: an [Int], an [Imm], or the word at an [Addr].
 type Scalar interface{ operand() operand.Op }
@@ -60,19 +60,6 @@ func (i Int) Field(path ...string) Addr {
 // Plus is the address offset bytes further on.
 func (a Addr) Plus(offset int) Addr { return Addr{a.mem.Offset(offset)} }
 
-// Arg loads an int or pointer parameter.
-func (m *Machine) Arg(name string) Int {
-	i := m.NewInt()
-	m.x86.Load(m.x86.Param(name), i.r)
-	return i
-}
-
-// ReturnInt sets the function's integer result.
-func (m *Machine) ReturnInt(i Int) { m.x86.Store(i.r, m.x86.ReturnIndex(0)) }
-
-// Local reserves stack space.
-func (m *Machine) Local(bytes int) Addr { return Addr{m.x86.AllocLocal(bytes)} }
-
 // LocalVectors reserves aligned stack space for n vectors and returns a pointer to it.
 func (m *Machine) LocalVectors(n int) Int {
 	p := m.Pointer(m.Local((n + 1) * m.Bytes()).Plus(m.Bytes()))
@@ -80,56 +67,12 @@ func (m *Machine) LocalVectors(n int) Int {
 	return p
 }
 
-// NewInt returns a register with no value yet.
-func (m *Machine) NewInt() Int { return Int{m.x86.GP64()} }
-
 // Int returns a new register that holds s.
 func (m *Machine) Int(s Scalar) Int {
 	i := m.NewInt()
 	m.Set(i, s)
 	return i
 }
-
-// Int32 returns a new register that holds the signed 32-bit integer at a.
-func (m *Machine) Int32(a Addr) Int {
-	i := m.NewInt()
-	m.x86.MOVLQSX(a.mem, i.r)
-	return i
-}
-
-// Pointer returns a new register that holds the address a.
-func (m *Machine) Pointer(a Addr) Int {
-	i := m.NewInt()
-	m.x86.LEAQ(a.mem, i.r)
-	return i
-}
-
-// Set is dst = s. At most one operand of this and the following methods is in memory.
-func (m *Machine) Set(dst, s Scalar) { m.x86.MOVQ(s.operand(), dst.operand()) }
-
-// Inc is dst += s.
-func (m *Machine) Inc(dst, s Scalar) { m.x86.ADDQ(s.operand(), dst.operand()) }
-
-// Dec is dst -= s.
-func (m *Machine) Dec(dst, s Scalar) { m.x86.SUBQ(s.operand(), dst.operand()) }
-
-// Keep is dst &= s.
-func (m *Machine) Keep(dst, s Scalar) { m.x86.ANDQ(s.operand(), dst.operand()) }
-
-// Times is dst *= s.
-func (m *Machine) Times(dst Int, s Scalar) {
-	if _, ok := s.(Imm); ok {
-		m.x86.IMUL3Q(s.operand(), dst.r, dst.r)
-		return
-	}
-	m.x86.IMULQ(s.operand(), dst.r)
-}
-
-// Prefetch starts loading the cache line at a into the nearest cache. It never faults.
-func (m *Machine) Prefetch(a Addr) { m.x86.PREFETCHT0(a.mem) }
-
-// PrefetchFar is like Prefetch, for a line that is not needed soon: it stops at the second level.
-func (m *Machine) PrefetchFar(a Addr) { m.x86.PREFETCHT1(a.mem) }
 
 // Relation compares two integers.
 type Relation int
@@ -157,28 +100,9 @@ func Is(a Scalar, rel Relation, b Scalar) Cond { return Cond{a, b, rel} }
 
 func (c Cond) not() Cond { return Cond{c.a, c.b, c.rel ^ 1} }
 
-// SetIf is dst = s if c holds, with no branch; s is not an [Imm].
-func (m *Machine) SetIf(c Cond, dst Int, s Scalar) {
-	x := m.x86
-	x.CMPQ(c.a.operand(), c.b.operand())
-	[]func(_, _ operand.Op){x.CMOVQEQ, x.CMOVQNE, x.CMOVQLT, x.CMOVQGE, x.CMOVQGT, x.CMOVQLE, x.CMOVQCS, x.CMOVQCC}[c.rel](s.operand(), dst.r)
-}
-
-func (m *Machine) jumpIf(c Cond, label string) {
-	x := m.x86
-	x.CMPQ(c.a.operand(), c.b.operand())
-	[]func(operand.Op){x.JEQ, x.JNE, x.JLT, x.JGE, x.JGT, x.JLE, x.JCS, x.JCC}[c.rel](operand.LabelRef(label))
-}
-
 func (m *Machine) newLabel(kind string) string {
 	m.labels++
 	return fmt.Sprint(kind, m.labels)
-}
-
-// place puts a label here. The pseudo-instruction, which takes no space, lets labels be adjacent.
-func (m *Machine) place(label string) {
-	m.x86.Label(label)
-	m.x86.NOP()
 }
 
 // If runs then if c holds.
@@ -194,7 +118,7 @@ func (m *Machine) IfElse(c Cond, then, otherwise func()) {
 	end := m.newLabel("end")
 	m.If(c, func() {
 		then()
-		m.x86.JMP(operand.LabelRef(end))
+		m.jump(end)
 	})
 	otherwise()
 	m.place(end)
@@ -230,4 +154,9 @@ func (m *Machine) Sweep(n Scalar, body func(offset Int, t Tail)) {
 		m.Dec(left, Imm(m.Lanes))
 	})
 	m.If(Is(left, Gt, Imm(0)), func() { body(offset, m.FirstLanes(left)) })
+}
+
+// EachBit runs body with the position of each set bit, lowest first, and clears the word.
+func (m *Machine) EachBit(word Int, body func(position Int)) {
+	m.While(Is(word, Ne, Imm(0)), func() { body(m.takeLowestBit(word)) })
 }
