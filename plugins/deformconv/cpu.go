@@ -30,7 +30,7 @@ type kernel struct {
 type slice struct {
 	first, channels    int
 	group, deformGroup int
-	opens, closes      bool       // its group
+	opens, closes      bool        // its group
 	weights            cpu.Weights // [taps·channels, filters of the group]
 }
 
