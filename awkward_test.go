@@ -95,6 +95,17 @@ func TestMissingOperandBesideOneOfUnknownRank(t *testing.T) {
 	}
 }
 
+func TestBroadcastWeightsAreRefusedBeforePacking(t *testing.T) {
+	const side = 1 << 19
+	g := &graph.Graph{Inputs: []*graph.Value{graph.Input("x", tensor.Float32, graph.ShapeOf(1, side)...)}}
+	one, shape := graph.Constant("one", tensor.Scalar[float32](1)), graph.Constant("shape", tensor.Vector[int64](side, side))
+	weights := g.Add("spread", std.Expand{}, 1, one, shape)[0]
+	g.Outputs = []graph.Port{{Name: "y", Value: g.Add("project", std.MatMul{}, 1, g.Inputs[0], weights)[0]}}
+	if _, err := bevrt.New(g); err == nil || !strings.Contains(err.Error(), "memory limit") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func bytesAllocatedBy(work func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

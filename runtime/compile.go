@@ -93,7 +93,7 @@ func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Pre
 		p.outputs = append(p.outputs, out)
 	}
 	constants := memory{device: c.Host, limit: c.MemoryLimit}
-	options := plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage, Borrow: len(g.Inputs) == 0}
+	options := plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage, Admit: constants.admit, Borrow: len(g.Inputs) == 0}
 	if to != nil {
 		p.remote, options.Remote, options.Precision, options.Keep = to.device, to.device, to.precision, c.keep
 	}

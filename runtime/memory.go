@@ -53,6 +53,14 @@ func (m *memory) reserve(b *block, size int) error {
 	return nil
 }
 
+// admit refuses size more bytes, held elsewhere, if they would pass the limit.
+func (m *memory) admit(size int) error {
+	if m.used+size > m.limit {
+		return overLimit(m.used+size, m.limit)
+	}
+	return nil
+}
+
 // storage returns size bytes that stay until free.
 func (m *memory) storage(size int) (tensor.Storage, error) {
 	var b block

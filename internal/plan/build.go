@@ -26,6 +26,8 @@ type Options struct {
 	Alloc func(size int) (tensor.Storage, error)
 	// Borrow reads constants where the graph has them, which suits a plan that runs once.
 	Borrow bool
+	// Admit may refuse the bytes of constants that kernels would have packed in all.
+	Admit func(size int) error
 	// Remote, if set, holds the inputs and outputs and runs every step for which it has a
 	// kernel, at Precision. Keep receives the memory that weights take on it.
 	Remote ops.Remote
@@ -42,6 +44,8 @@ type builder struct {
 	chosen  map[*graph.Node]choice
 	// precise holds the values that a remote device should not narrow.
 	precise map[*graph.Value]bool
+	// packed counts the bytes of the constants that kernels have consumed.
+	packed int
 }
 
 // Build plans an optimised graph, all of whose inputs the caller supplies.
@@ -107,9 +111,25 @@ func (b *builder) node(n *graph.Node) error {
 	return err
 }
 
+// admitConstants asks before a kernel packs anything: a broadcast constant costs nothing until then.
+func (b *builder) admitConstants(n *graph.Node) error {
+	size := b.packed
+	for _, v := range n.Inputs {
+		if v != nil && v.Const != nil {
+			size += bytesOf(v.Const)
+		}
+	}
+	return b.Admit(size)
+}
+
+func bytesOf(t *tensor.Tensor) int { return t.Size() * t.Type().Size() }
+
 // kernel adds the step that computes n. For a copy, from and order give the two layouts.
 func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layoutChange) (*Step, error) {
 	step, typed := newStep(n), optimize.Typed(n.Inputs) && optimize.Typed(n.Outputs)
+	if err := b.admitConstants(n); err != nil {
+		return nil, err
+	}
 	var build *ops.Build
 	if b.Remote != nil && typed && (copying == nil || copying.to.remote) {
 		var err error
@@ -143,6 +163,9 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 		}
 		var err error
 		if operand.Consumed && operand.Const != nil {
+			if n.Twin == nil || b.chosen[n.Twin].build == nil || b.chosen[n.Twin].build == build { // twins share one packing
+				b.packed += bytesOf(operand.Const)
+			}
 			step.Inputs[i] = b.describe(operand.Value, nil, tensor.RowMajor(operand.Const.Shape()...), operand.Type)
 		} else if step.Inputs[i], err = b.read(operand.Value, operand.Layout, step.siteOf(operand)); err != nil {
 			return nil, err
