@@ -143,9 +143,6 @@ func (g *Gemm) RunPaired(isa ISA, b *Paired, room []float32) {
 	if !product.prepare(isa, &p, g.K) {
 		return
 	}
-	if g.Blocked { // blocks end at a cost to the adders, which are busy
-		p.blockMask = 2*blockDepth*floatSize - 1
-	}
 	room = room[:PairedRoom(g.M, depth)]
 	p.tiles, p.tileStep = &room[0], isa.PairedTileRows()*depth*floatSize
 	p.factors = (*rowFactors)(unsafe.Pointer(&room[(g.M+mostTileRows)*depth]))
