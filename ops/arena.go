@@ -21,6 +21,12 @@ func (a *Arena) Reset() {
 	a.used = 0
 }
 
+// Match resets the arena, with room for the largest use that other has seen.
+func (a *Arena) Match(other *Arena) {
+	a.peak = max(a.peak, other.peak)
+	a.Reset()
+}
+
 // Take returns n values, free of pointers, that start on a cache line and last until
 // the next Reset. Their contents are arbitrary.
 func Take[T any](a *Arena, n int) []T {

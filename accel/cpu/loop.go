@@ -84,8 +84,16 @@ func (s *stream) Begin(done <-chan struct{}) error {
 	return nil
 }
 
+// End readies every worker for any job of this run, since the next may deal them differently.
 func (s *stream) End() error {
 	s.pool.End()
+	first := &s.workers[0].arena
+	for i := range s.workers {
+		first.Match(&s.workers[i].arena)
+	}
+	for i := range s.workers {
+		s.workers[i].arena.Match(first)
+	}
 	return nil
 }
 
