@@ -16,7 +16,7 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-var large = flag.Bool("large", false, "also check the mx_driving layers that take the oracle many seconds")
+var large = flag.Bool("large", false, "also run the tests that take minutes or gigabytes")
 
 // mxCase is a layer of the test of mx_driving's SparseConv3d, or a variation on one.
 type mxCase struct {
@@ -40,13 +40,13 @@ var (
 
 	mxCases = []mxCase{
 		{name: "1", rows: 61557, shape: lidar, in: 16, out: 32, kernel: 3, stride: two, padding: one},
-		{name: "2", rows: 61557, shape: lidar, in: 16, out: 32, kernel: 3, stride: flat, padding: onLast, needsTheFlag: true},
-		{name: "3", rows: 38153, shape: low, in: 128, out: 256, kernel: 3, stride: two, padding: one, needsTheFlag: true},
-		{name: "4", rows: 38153, shape: low, in: 128, out: 256, kernel: 3, stride: flat, padding: onLast, needsTheFlag: true},
-		{name: "5", rows: 38153, shape: low, in: 128, out: 256, kernel: 5, stride: two, padding: one, needsTheFlag: true},
+		{name: "2", rows: 61557, shape: lidar, in: 16, out: 32, kernel: 3, stride: flat, padding: onLast},
+		{name: "3", rows: 38153, shape: low, in: 128, out: 256, kernel: 3, stride: two, padding: one},
+		{name: "4", rows: 38153, shape: low, in: 128, out: 256, kernel: 3, stride: flat, padding: onLast},
+		{name: "5", rows: 38153, shape: low, in: 128, out: 256, kernel: 5, stride: two, padding: one},
 		{name: "6", rows: 23787, shape: vast, in: 4, out: 32, kernel: 3, stride: two, padding: one},
 		{name: "7", rows: 50000, shape: []int{128, 128, 128}, in: 1024, out: 1024, kernel: 3, stride: two, padding: one, needsTheFlag: true},
-		{name: "8", rows: 370000, shape: lidar, in: 16, out: 32, kernel: 3, stride: two, padding: one, needsTheFlag: true},
+		{name: "8", rows: 370000, shape: lidar, in: 16, out: 32, kernel: 3, stride: two, padding: one},
 	}
 	addedCases = []mxCase{
 		{name: "6 with batch 2", rows: 23787, shape: vast, in: 4, out: 32, kernel: 3, stride: two, padding: one, batch: 2, anywhere: true},
@@ -149,8 +149,8 @@ func TestMXDriving(t *testing.T) {
 	for _, c := range slices.Concat(mxCases, addedCases) {
 		for typ, tolerance := range map[tensor.Type]float64{tensor.Float32: 1e-4, tensor.Float16: 1e-3} {
 			t.Run(fmt.Sprint(c.name, "/", typ), func(t *testing.T) {
-				if c.needsTheFlag && !*large {
-					t.Skip("it needs the flag -large")
+				if c.needsTheFlag && !*large || testing.Short() && c.rows > 30000 {
+					t.Skip("the oracle is slow: leave out -short, and for the largest case add -large")
 				}
 				context, in, weights := c.build(t, typ)
 				out := bevrt.Outputs{}
