@@ -56,6 +56,8 @@ func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 	options := optimize.Options{Registry: c.registry, Evaluate: c.evaluate, Unfused: c.Reference, Logger: c.Logger}
 	if to != nil {
 		options.Registry = to.registry
+	} else {
+		options.Integers = c.offload == nil && c.Device.Supports(accel.Int8) == nil
 	}
 	if err := optimize.Run(g, options); err != nil {
 		return nil, err

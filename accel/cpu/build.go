@@ -15,8 +15,11 @@ type Build struct {
 	ISA ISA
 	// Threads is the number of workers. It may shape the schedule, but never the result.
 	Threads int
+	// Quantization, if set, makes [PackWeights] and [PackNarrow] pack integers.
+	Quantization *ops.Quantization
 
-	device *Device
+	device    *Device
+	quantized bool // they have done so
 }
 
 // For is the parallel loop of load time, for packing weights.
@@ -33,6 +36,14 @@ func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 	b := &Build{Build: node, ISA: d.isa, Threads: d.Threads(), device: d}
 	if op, ok := b.Op.(Operator); ok {
 		return op.CPU(b)
+	}
+	if op, ok := b.Op.(ops.Quantized); ok {
+		layer := *node
+		layer.Op, b.Build, b.Quantization = op.Fusable, &layer, &op.Quantization
+		if kernel, err := matrixKernel(b); b.quantized || err != nil {
+			return kernel, err
+		}
+		return nil, nil
 	}
 	if kernel, err := matrixKernel(b); kernel != nil || err != nil {
 		return kernel, err

@@ -40,7 +40,7 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	if c.suitsStaging() {
 		return newStagedConv(b, c, filters[0])
 	}
-	if form := c.cheapestForm(b); form != nil {
+	if form := c.cheapestForm(b); form != nil && b.Quantization == nil {
 		return newWinogradConv(b, c, filters[0], form)
 	}
 	return newDirectConv(b, c, filters)

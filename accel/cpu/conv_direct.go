@@ -1,9 +1,11 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
+	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 )
 
@@ -16,6 +18,7 @@ type directConv struct {
 	*convolution
 	phases    []phase
 	depthwise bool
+	narrow    *Narrow // if set, the input is narrowed once, for all taps
 }
 
 type phase struct {
@@ -31,13 +34,23 @@ func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error
 		groups = groups[:1]
 		groups[0].N, groups[0].NStride = c.groups, c.kernel.size()
 	}
+	format := simd.Floats
+	if c.groups > 1 {
+		b.Quantization = nil
+	} else if c.kernel.size() > 1 {
+		format = b.format(c.kernel.size(), c.inputs, c.outputs)
+	}
 	for i := range k.phases {
 		p := &k.phases[i]
 		for _, m := range groups {
 			if m.tapOrder, m.Taps = p.members, len(p.taps); m.Taps == 0 {
 				m.K = 0
 			}
-			weights, err := PackWeights(b, m)
+			narrow, err := packNarrow(b, m, format)
+			weights := narrow.weights()
+			if k.narrow = cmp.Or(k.narrow, narrow); narrow == nil && err == nil {
+				weights, err = PackWeights(b, m)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -105,6 +118,13 @@ func (k *directConv) Run(c *ops.Call) error {
 	if k.groups == 1 && len(k.phases) == 1 && k.kernel.size() == 1 {
 		j.split.skipZeros(&k.phases[0].weights[0], j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
 	}
+	if k.narrow != nil {
+		narrowed, err := k.narrow.Input(c, j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
+		if err != nil {
+			return err
+		}
+		j.in.data, j.in.pitch = narrowed.Data, narrowed.Stride
+	}
 	return For(c, j.split.tasks()*len(k.phases), j)
 }
 
@@ -126,10 +146,15 @@ func (j *directJob) Do(w *Worker, index int) {
 			g.RunDepthwise(j.isa)
 			continue
 		}
+		g.A = j.in.rows(row, sources, group*j.inputs)
+		if j.narrow != nil && g.K > 0 {
+			g.Next = weights.panels.From(0, column).Data
+			g.RunNarrow(weights.narrow, 0, column)
+			continue
+		}
 		if size := weights.room(rows, g.Taps*g.K); size > len(room) {
 			room = Scratch[float32](w, size)
 		}
-		g.A = j.in.rows(row, sources, group*j.inputs)
 		j.split.multiply(&g, weights, column, room)
 	}
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -12,7 +13,9 @@ import (
 type stagedConv struct {
 	*convolution
 	weights Panels
-	tall    *tallFilter // optional
+	tall    *tallFilter  // optional
+	narrow  *simd.Narrow // takes the place of both if the precision allows
+	pitch   int          // of staged pixels, which must then be whole words
 }
 
 // stagedChannels is the channel count from which pixels are long enough as they are.
@@ -25,11 +28,22 @@ func (c *convolution) suitsStaging() bool {
 
 func newStagedConv(b *Build, c *convolution, filters Matrix) (ops.Kernel, error) {
 	b.In(0).Layout = ops.Layout{Slack: ops.Strided}
-	k := &stagedConv{convolution: c}
+	k := &stagedConv{convolution: c, pitch: c.inputs}
+	format := b.format(c.kernel[1], c.kernel[2]*c.inputs, c.outputs)
+	if format == simd.BFloats && (c.inputs == 1 || c.suitsTallFilter()) { // it would not be faster
+		format = simd.Floats
+	}
+	narrow, err := packNarrow(b, filters, format)
+	if err != nil {
+		return nil, err
+	}
+	if narrow != nil {
+		k.narrow, k.pitch = narrow.matrix, narrow.matrix.Padded(c.inputs)
+		return k, nil
+	}
 	if c.suitsTallFilter() {
 		k.tall, filters = newTallFilter(c, filters)
 	}
-	var err error
 	k.weights, err = Pack(b, filters)
 	return k, err
 }
@@ -66,20 +80,25 @@ func (j *stagedJob) Do(w *Worker, index int) {
 	if j.tall != nil {
 		taps, lines = j.stride[1], (Blocks(bottom-top, tallTile)*tallTile+tallPoints-tallTile)*j.stride[1]
 	}
-	length := span * j.inputs
+	length := span * j.pitch
 	staged := Scratch[float32](w, lines*length)
 	for line := range lines {
 		j.stage(staged[line*length:][:length], image, top*j.stride[1]+line-j.pads[1], left*j.stride[2]-j.pads[2])
 	}
+	words := j.pitch // of a pixel
+	if j.narrow != nil {
+		words = j.narrow.Words(j.pitch)
+		staged = j.narrow.Convert(Scratch[float32](w, j.narrow.Pitch(len(staged))), Rows{Data: staged}, 1, len(staged)).Data
+	}
 
-	g := Gemm{M: right - left, N: j.outputs, K: j.kernel[2] * j.inputs, Taps: taps, TapStep: right - left, B: j.weights}
+	g := Gemm{M: right - left, N: j.outputs, K: j.kernel[2] * j.pitch, Taps: taps, TapStep: right - left, B: j.weights}
 	starts := Scratch[int32](w, g.Taps*g.M)
 	for tap := range g.Taps {
 		for x := range g.M {
 			starts[tap*g.M+x] = int32(tap*span + x*j.stride[2])
 		}
 	}
-	g.A = Rows{Stride: j.inputs, Index: starts}
+	g.A = Rows{Stride: words, Index: starts}
 	first := (image*j.out.extent[1]+top)*j.out.extent[2] + left
 	if j.tall != nil {
 		j.convolveTall(w, g, staged, length, first, bottom-top)
@@ -88,8 +107,12 @@ func (j *stagedJob) Do(w *Worker, index int) {
 	j.finishing.apply(&g, 0)
 	for y := range bottom - top {
 		pixel := first + y*j.out.extent[2]
-		g.A.Data, g.C, g.Residual = staged[y*j.stride[1]*length:], j.out.rows(pixel, nil, 0), j.residual.rows(pixel, nil, 0)
-		g.Run(j.isa)
+		g.A.Data, g.C, g.Residual = staged[y*j.stride[1]*span*words:], j.out.rows(pixel, nil, 0), j.residual.rows(pixel, nil, 0)
+		if j.narrow != nil {
+			g.RunNarrow(j.narrow, 0, 0)
+		} else {
+			g.Run(j.isa)
+		}
 	}
 }
 
@@ -100,18 +123,18 @@ func (j *stagedJob) stage(dst []float32, image, y, x int) {
 	if j.rank == 2 {
 		height, lineStride = j.in.Dim(2), j.in.Stride(2)
 	}
-	first, end := max(x, 0), min(x+len(dst)/j.inputs, j.in.Dim(-1))
+	first, end := max(x, 0), min(x+len(dst)/j.pitch, j.in.Dim(-1))
 	if y < 0 || y >= height || first >= end {
 		return
 	}
 	step := j.in.Stride(-1)
-	dst, src := dst[(first-x)*j.inputs:(end-x)*j.inputs], tensor.Data[float32](j.in)[image*j.in.Stride(0)+y*lineStride+first*step:]
-	if step == j.inputs && (j.inputs == 1 || j.in.Stride(1) == 1) {
+	dst, src := dst[(first-x)*j.pitch:(end-x)*j.pitch], tensor.Data[float32](j.in)[image*j.in.Stride(0)+y*lineStride+first*step:]
+	if step == j.inputs && step == j.pitch && (j.inputs == 1 || j.in.Stride(1) == 1) {
 		copy(dst, src)
 		return
 	}
 	for channel := range j.inputs {
-		copyStrided(dst[channel:], j.inputs, src[channel*j.in.Stride(1):], step, end-first)
+		copyStrided(dst[channel:], j.pitch, src[channel*j.in.Stride(1):], step, end-first)
 	}
 }
 

@@ -172,7 +172,7 @@ func (j *winogradJob) multiply(w *Worker, index int, b *winogradBlock) {
 			g.Fetch = j.out.data[outputs[p-room].from:outputs[p-room].to]
 		}
 		g.Next = j.weights[(p+1)%points].panels.From(0, b.column).Data
-		if weights.paired != nil && p+1 < points {
+		if weights.preparesRows() && p+1 < points {
 			g.NextRows = b.slots[(p+2)*b.slot:][:len(b.tiles)*b.inPitch]
 		}
 		for i := 0; i < len(b.tiles); i += g.M {

@@ -11,6 +11,7 @@ import (
 // Prices for the cost model, in vector multiply-adds, as measured.
 const (
 	transformPrice = 10 // of taking one vector of one point through a transform
+	narrowingPrice = 2  // that it costs more if the points are narrowed
 	weightPrice    = 1  // of one byte of weights, which each run fetches from memory
 	// A form multiplies the memory that weights take, so it must take a quarter off the time, and
 	// stay within a limit that lets four outputs serve 512 channels.
@@ -35,6 +36,10 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 	batch, height, width := extent(0, 1), extent(2, assumedExtent), extent(3, assumedExtent)
 	inputs, outputs := Blocks(c.inputs, c.isa.Lanes()), Blocks(c.outputs, c.isa.Lanes())
 	product, weights := float64(c.inputs*outputs), float64(weightPrice*4*c.inputs*c.outputs)
+	transform := float64(transformPrice)
+	if c.narrowsPoints(b) {
+		product, weights, transform = product/2, weights/2, transform+narrowingPrice
+	}
 
 	var best *simd.Winograd
 	least := worthwhile * 9 * (float64(batch*height*width)*product + weights)
@@ -45,13 +50,20 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 		}
 		tiles := Blocks(batch*Blocks(height, form.Tile)*Blocks(width, form.Tile), 6) * 6
 		filters, _ := distinctRows(form.Filter)
-		cost := float64(tiles*form.Patch*form.Patch)*(product+float64(transformPrice*(inputs+outputs))) +
+		cost := float64(tiles*form.Patch*form.Patch)*(product+transform*float64(inputs+outputs)) +
 			float64(len(filters)*len(filters))*weights
 		if cost < least && len(filters)*len(filters)*4*c.inputs*c.outputs <= mostWinogradWeights {
 			best, least = form, cost
 		}
 	}
 	return best
+}
+
+// narrowsPoints reports that the precision allows 16-bit products. The transforms magnify their
+// rounding tenfold, so the points are normalised integers, which leaves about the error of a direct
+// convolution in bfloat16.
+func (c *convolution) narrowsPoints(b *Build) bool {
+	return b.format(c.kernel.size(), c.inputs, c.outputs) == simd.BFloats && b.ISA.For(simd.Normalised) == b.ISA
 }
 
 // distinctRows returns the different rows of a matrix, and the place of each row among them.
@@ -78,7 +90,7 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 		}
 	}
 	point := Matrix{K: c.inputs, N: c.outputs}
-	point.paired = filters.worthPairing(b.ISA, c.inputs)
+	point.paired = !c.narrowsPoints(b) && filters.worthPairing(b.ISA, c.inputs)
 	size := point.PackedSize(b.ISA)
 	all := point.layout(b.ISA, Alloc[float32](len(rows)*len(rows)*size))
 
@@ -103,6 +115,17 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 		}
 		g.Run(b.ISA)
 	})
+	if err == nil && c.narrowsPoints(b) {
+		sources := make([]Panels, len(distinct))
+		for i := range sources {
+			sources[i] = point.layout(b.ISA, all.Data[i*size:])
+		}
+		narrowed, err := narrowAll(b, simd.Normalised, sources, 1, c.inputs, c.outputs, nil)
+		for i, matrix := range narrowed {
+			distinct[i] = (&Narrow{matrix}).weights()
+		}
+		return k, err
+	}
 	return k, errors.Join(err, b.For(len(distinct), func(_ *Worker, i int) {
 		distinct[i] = point.weights(b.ISA, point.layout(b.ISA, all.Data[i*size:]))
 	}))

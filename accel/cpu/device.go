@@ -64,9 +64,17 @@ func (d *Device) Threads() int { return d.pool.Size() }
 func (d *Device) ISA() ISA { return d.isa }
 
 // Supports accepts the precisions for which there are kernels.
-func (*Device) Supports(p accel.Precision) error {
-	if p != accel.Native {
-		return fmt.Errorf("precision %q is not available on the CPU; use %q", p, accel.Native)
+func (d *Device) Supports(p accel.Precision) error {
+	lacks := func(needed string) error {
+		return fmt.Errorf("precision %q needs %s, which this processor's %v kernels lack; use %q", p, needed, d.isa, accel.Native)
+	}
+	switch {
+	case p == accel.BF16 && !d.isa.Accelerates(simd.BFloats):
+		return lacks("AVX-512 BF16")
+	case p == accel.Int8 && d.isa.For(simd.Shorts) == simd.Portable:
+		return lacks("AVX2")
+	case p != accel.Native && p != accel.BF16 && p != accel.Int8:
+		return fmt.Errorf("precision %q is not available on the CPU; use %q, %q or %q", p, accel.Native, accel.BF16, accel.Int8)
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (s *split) multiply(g *Gemm, w *Weights, column int, room []float32) {
 		return
 	}
 	// Scaling A would wait for memory, so fetch the block that this worker is likely to get next.
-	if w.paired != nil && g.A.Index == nil && g.A.Stride <= 2*g.K && s.sections == 1 {
+	if w.preparesRows() && g.A.Index == nil && g.A.Stride <= 2*g.K && s.sections == 1 {
 		next := tail(g.A.Data, s.threads*g.M*g.A.Stride)
 		g.NextRows = next[:min(g.M*g.A.Stride, len(next))]
 	}

@@ -17,7 +17,7 @@ func (w *Weights) worthSkipping(a Rows, rows, depth, columns int) bool {
 		return sparserThan(skipBelowPaired, w.isa, a, rows, depth, columns)
 	}
 	// Weights that turned out too extreme to pair are left in narrow panels.
-	return w.panels.Width == w.isa.PanelWidth(columns) && WorthSkipping(w.isa, a, rows, depth, columns)
+	return w.narrow == nil && w.panels.Width == w.isa.PanelWidth(columns) && WorthSkipping(w.isa, a, rows, depth, columns)
 }
 
 func sparserThan(percent int, isa ISA, a Rows, rows, depth, columns int) bool {

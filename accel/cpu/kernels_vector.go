@@ -21,6 +21,8 @@ func vectorKernel(b *Build) ops.Kernel {
 		return concatKernel(b, op.Axis)
 	case std.Cast:
 		return castKernel(b)
+	case std.QuantizeLinear, std.DequantizeLinear:
+		return quantizeKernel(b)
 	}
 	if b.In(0) == nil || b.In(0).Type != tensor.Float32 {
 		return nil

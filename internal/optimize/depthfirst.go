@@ -54,6 +54,9 @@ func itemsOf(n *graph.Node) int {
 			declared--
 		}
 	}
+	if q, ok := op.(ops.Quantized); ok {
+		op = q.Fusable
+	}
 	weights := func(int) bool { return false }
 	switch op.(type) {
 	case std.Conv, std.ConvTranspose:

@@ -23,6 +23,8 @@ type Options struct {
 	Evaluate func(n *graph.Node) (tensor.List, error)
 	// Unfused leaves out every rule, which keeps the file's own nodes.
 	Unfused bool
+	// Integers says that the device has kernels for [ops.Quantized].
+	Integers bool
 	// Logger, if set, receives each pass's effect at debug level.
 	Logger *slog.Logger
 }
@@ -53,6 +55,9 @@ func Run(g *graph.Graph, options Options) error {
 	}
 	plugins := options.Registry.Defs()
 	early := slices.DeleteFunc(slices.Clone(plugins), func(d ops.Def) bool { return !d.IsEarly() })
+	if options.Integers {
+		early = slices.Concat(early, integerRules)
+	}
 	for _, def := range slices.Concat(early, builtinRules, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {
 			if err := pass(def.Name(), func(n *graph.Node) error { return e.try(rule, n) }); err != nil {

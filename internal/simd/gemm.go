@@ -103,6 +103,7 @@ func (g *Gemm) passes(isa ISA, p *gemmArgs, paired *Paired) {
 	}
 	passTaps, passK := taps, g.K
 	switch {
+	case p.format.integer(): // a sum is exact only while it stays in its register
 	case g.K > passDepth:
 		passTaps, passK = 1, (evenShare(g.K, passDepth)+15)&^15
 	case taps*g.K > passDepth:
@@ -153,7 +154,7 @@ func (g *Gemm) pass(isa ISA, p *gemmArgs, paired *Paired, row, rows int, after [
 		}
 		p.weights.set(next[:min(size, len(next))], g.M*rows, p.tileRows)
 		if paired == nil {
-			gemmPanel(isa, p)
+			p.panel(isa)
 			continue
 		}
 		if p.columnStart, p.columnScale = &zeros[0], &paired.columnScale[n]; row == 0 {
@@ -202,7 +203,7 @@ func (g *Gemm) prepare(isa ISA, p *gemmArgs, widthOfA int) bool {
 		panic("simd: matrix product out of range")
 	}
 	p.rows, p.taps, p.tapStep = g.M, max(g.Taps, 1), g.TapStep
-	p.bStride, p.zeros, p.lo, p.hi = g.B.Stride*floatSize, &zeros[0], g.Lo, g.Hi
+	p.bStride, p.zeros, p.padding, p.lo, p.hi = g.B.Stride*floatSize, &zeros[0], &zeros[0], g.Lo, g.Hi
 	if p.blockMask = -1; g.Blocked && g.K > blockDepth {
 		p.blockMask = blockDepth*floatSize - 1
 	}
@@ -249,6 +250,7 @@ var zeros [mostTileRows * MaxChannels]float32
 type gemmArgs struct {
 	a, c, residual          rowTable
 	b, bias, zeros          *float32
+	padding                 *float32 // stands in for absent rows of a
 	bStride, depth          int
 	blockMask               int // a block of the sum ends where the offset in a row has none of these bits
 	panelStep               int
@@ -267,6 +269,12 @@ type gemmArgs struct {
 	factors                            *rowFactors
 	rowScale, columnStart, columnScale *float32
 	ahead                              int // from a row of a to the one to prefetch
+
+	// For narrow products, which also use tiles, tileStep, ahead and the two scales.
+	format                      Format
+	offsetsBefore, offsetsAfter *int32
+	step                        float32
+	offset                      int32
 }
 
 // rowTable is [Rows] as kernels read it. A row is present if its offset is in [0, limit), and is

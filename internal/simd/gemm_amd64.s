@@ -471,7 +471,7 @@ end39:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -483,7 +483,7 @@ end40:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -495,7 +495,7 @@ end41:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -507,7 +507,7 @@ end42:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -519,7 +519,7 @@ end43:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -532,7 +532,7 @@ end44:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	JMP     end37
 
 end38:
@@ -549,7 +549,7 @@ end45:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -561,7 +561,7 @@ end46:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -573,7 +573,7 @@ end47:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -585,7 +585,7 @@ end48:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -597,7 +597,7 @@ end49:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -610,7 +610,7 @@ end50:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 
 end37:
 	NOP
@@ -1451,7 +1451,7 @@ end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -1463,7 +1463,7 @@ end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -1475,7 +1475,7 @@ end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -1487,7 +1487,7 @@ end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -1499,7 +1499,7 @@ end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -1512,7 +1512,7 @@ end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	JMP     end103
 
 end104:
@@ -1529,7 +1529,7 @@ end111:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -1541,7 +1541,7 @@ end112:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -1553,7 +1553,7 @@ end113:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -1565,7 +1565,7 @@ end114:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -1577,7 +1577,7 @@ end115:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -1590,7 +1590,7 @@ end116:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 
 end103:
 	NOP
@@ -2519,7 +2519,7 @@ end177:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -2531,7 +2531,7 @@ end178:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -2543,7 +2543,7 @@ end179:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -2555,7 +2555,7 @@ end180:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -2567,7 +2567,7 @@ end181:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -2579,7 +2579,7 @@ end182:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -2591,7 +2591,7 @@ end183:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -2604,7 +2604,7 @@ end184:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	JMP     end175
 
 end176:
@@ -2621,7 +2621,7 @@ end185:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -2633,7 +2633,7 @@ end186:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -2645,7 +2645,7 @@ end187:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -2657,7 +2657,7 @@ end188:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -2669,7 +2669,7 @@ end189:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -2681,7 +2681,7 @@ end190:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -2693,7 +2693,7 @@ end191:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -2706,7 +2706,7 @@ end192:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 
 end175:
 	NOP
@@ -3583,7 +3583,7 @@ end39:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -3595,7 +3595,7 @@ end40:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -3607,7 +3607,7 @@ end41:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -3619,7 +3619,7 @@ end42:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -3631,7 +3631,7 @@ end43:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -3644,7 +3644,7 @@ end44:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	JMP     end37
 
 end38:
@@ -3661,7 +3661,7 @@ end45:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -3673,7 +3673,7 @@ end46:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -3685,7 +3685,7 @@ end47:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -3697,7 +3697,7 @@ end48:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -3709,7 +3709,7 @@ end49:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -3722,7 +3722,7 @@ end50:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 
 end37:
 	NOP
@@ -4885,7 +4885,7 @@ end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -4897,7 +4897,7 @@ end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -4909,7 +4909,7 @@ end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -4921,7 +4921,7 @@ end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -4933,7 +4933,7 @@ end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -4946,7 +4946,7 @@ end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	JMP     end103
 
 end104:
@@ -4963,7 +4963,7 @@ end111:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -4975,7 +4975,7 @@ end112:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -4987,7 +4987,7 @@ end113:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -4999,7 +4999,7 @@ end114:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -5011,7 +5011,7 @@ end115:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
@@ -5024,7 +5024,7 @@ end116:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 
 end103:
 	NOP
@@ -6285,7 +6285,7 @@ end179:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -6297,7 +6297,7 @@ end180:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -6309,7 +6309,7 @@ end181:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -6321,7 +6321,7 @@ end182:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -6333,7 +6333,7 @@ end183:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -6345,7 +6345,7 @@ end184:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -6357,7 +6357,7 @@ end185:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -6370,7 +6370,7 @@ end186:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	JMP     end177
 
 end178:
@@ -6387,7 +6387,7 @@ end187:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -6399,7 +6399,7 @@ end188:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -6411,7 +6411,7 @@ end189:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -6423,7 +6423,7 @@ end190:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -6435,7 +6435,7 @@ end191:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -6447,7 +6447,7 @@ end192:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -6459,7 +6459,7 @@ end193:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -6472,7 +6472,7 @@ end194:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 
 end177:
 	NOP
@@ -7680,7 +7680,7 @@ end257:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -7692,7 +7692,7 @@ end258:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -7704,7 +7704,7 @@ end259:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -7716,7 +7716,7 @@ end260:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -7728,7 +7728,7 @@ end261:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -7740,7 +7740,7 @@ end262:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -7752,7 +7752,7 @@ end263:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -7765,7 +7765,7 @@ end264:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	JMP     end255
 
 end256:
@@ -7782,7 +7782,7 @@ end265:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -7794,7 +7794,7 @@ end266:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -7806,7 +7806,7 @@ end267:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -7818,7 +7818,7 @@ end268:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -7830,7 +7830,7 @@ end269:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -7842,7 +7842,7 @@ end270:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -7854,7 +7854,7 @@ end271:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -7867,7 +7867,7 @@ end272:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 
 end255:
 	NOP
@@ -8876,7 +8876,7 @@ end333:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -8888,7 +8888,7 @@ end334:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -8900,7 +8900,7 @@ end335:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -8912,7 +8912,7 @@ end336:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -8924,7 +8924,7 @@ end337:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -8936,7 +8936,7 @@ end338:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -8948,7 +8948,7 @@ end339:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -8961,7 +8961,7 @@ end340:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 	JMP     end331
 
 end332:
@@ -8978,7 +8978,7 @@ end341:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), BX
+	CMOVQCC gemmArgs_padding+0(AX), BX
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
@@ -8990,7 +8990,7 @@ end342:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), SI
+	CMOVQCC gemmArgs_padding+0(AX), SI
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
@@ -9002,7 +9002,7 @@ end343:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), DI
+	CMOVQCC gemmArgs_padding+0(AX), DI
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
@@ -9014,7 +9014,7 @@ end344:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R8
+	CMOVQCC gemmArgs_padding+0(AX), R8
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
@@ -9026,7 +9026,7 @@ end345:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R9
+	CMOVQCC gemmArgs_padding+0(AX), R9
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
@@ -9038,7 +9038,7 @@ end346:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
@@ -9050,7 +9050,7 @@ end347:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R13
+	CMOVQCC gemmArgs_padding+0(AX), R13
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
@@ -9063,7 +9063,7 @@ end348:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R11
+	CMOVQCC gemmArgs_padding+0(AX), R11
 
 end331:
 	NOP

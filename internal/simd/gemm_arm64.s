@@ -552,7 +552,7 @@ loop36:
 	MUL R5, R4, R4
 end39:
 	ADD R4<<0, R2, R5
-	MOVD gemmArgs_zeros+0(R0), R6
+	MOVD gemmArgs_padding+0(R0), R6
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R7
 	CMP R7, R4
 	CSEL HS, R6, R5, R4
@@ -565,7 +565,7 @@ end39:
 	MUL R6, R5, R5
 end40:
 	ADD R5<<0, R2, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -578,7 +578,7 @@ end40:
 	MUL R7, R6, R6
 end41:
 	ADD R6<<0, R2, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -591,7 +591,7 @@ end41:
 	MUL R8, R7, R7
 end42:
 	ADD R7<<0, R2, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -604,7 +604,7 @@ end42:
 	MUL R9, R8, R8
 end43:
 	ADD R8<<0, R2, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -617,7 +617,7 @@ end43:
 	MUL R9, R3, R9
 end44:
 	ADD R9<<0, R2, R2
-	MOVD gemmArgs_zeros+0(R0), R3
+	MOVD gemmArgs_padding+0(R0), R3
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R9
 	CSEL HS, R3, R2, R2
@@ -635,7 +635,7 @@ end38:
 	MUL R5, R4, R4
 end45:
 	ADD R4<<0, R2, R5
-	MOVD gemmArgs_zeros+0(R0), R6
+	MOVD gemmArgs_padding+0(R0), R6
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R7
 	CMP R7, R4
 	CSEL HS, R6, R5, R4
@@ -648,7 +648,7 @@ end45:
 	MUL R6, R5, R5
 end46:
 	ADD R5<<0, R2, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -661,7 +661,7 @@ end46:
 	MUL R7, R6, R6
 end47:
 	ADD R6<<0, R2, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -674,7 +674,7 @@ end47:
 	MUL R8, R7, R7
 end48:
 	ADD R7<<0, R2, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -687,7 +687,7 @@ end48:
 	MUL R9, R8, R8
 end49:
 	ADD R8<<0, R2, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -700,7 +700,7 @@ end49:
 	MUL R9, R3, R9
 end50:
 	ADD R9<<0, R2, R2
-	MOVD gemmArgs_zeros+0(R0), R3
+	MOVD gemmArgs_padding+0(R0), R3
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R9
 	CSEL HS, R3, R2, R2
@@ -1874,7 +1874,7 @@ loop116:
 	MUL R6, R5, R5
 end119:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -1887,7 +1887,7 @@ end119:
 	MUL R7, R6, R6
 end120:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -1900,7 +1900,7 @@ end120:
 	MUL R8, R7, R7
 end121:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -1913,7 +1913,7 @@ end121:
 	MUL R9, R8, R8
 end122:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -1926,7 +1926,7 @@ end122:
 	MUL R10, R9, R9
 end123:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -1939,7 +1939,7 @@ end123:
 	MUL R10, R4, R10
 end124:
 	ADD R10<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R10
 	CSEL HS, R4, R3, R3
@@ -1967,7 +1967,7 @@ end118:
 	MUL R6, R5, R5
 end125:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -1980,7 +1980,7 @@ end125:
 	MUL R7, R6, R6
 end126:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -1993,7 +1993,7 @@ end126:
 	MUL R8, R7, R7
 end127:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -2006,7 +2006,7 @@ end127:
 	MUL R9, R8, R8
 end128:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -2019,7 +2019,7 @@ end128:
 	MUL R10, R9, R9
 end129:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -2032,7 +2032,7 @@ end129:
 	MUL R10, R4, R10
 end130:
 	ADD R10<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R10
 	CSEL HS, R4, R3, R3
@@ -3380,7 +3380,7 @@ loop230:
 	MUL R6, R5, R5
 end233:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -3393,7 +3393,7 @@ end233:
 	MUL R7, R6, R6
 end234:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -3406,7 +3406,7 @@ end234:
 	MUL R8, R7, R7
 end235:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -3419,7 +3419,7 @@ end235:
 	MUL R9, R8, R8
 end236:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -3432,7 +3432,7 @@ end236:
 	MUL R10, R9, R9
 end237:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -3445,7 +3445,7 @@ end237:
 	MUL R10, R4, R10
 end238:
 	ADD R10<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R10
 	CSEL HS, R4, R3, R3
@@ -3473,7 +3473,7 @@ end232:
 	MUL R6, R5, R5
 end239:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -3486,7 +3486,7 @@ end239:
 	MUL R7, R6, R6
 end240:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -3499,7 +3499,7 @@ end240:
 	MUL R8, R7, R7
 end241:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -3512,7 +3512,7 @@ end241:
 	MUL R9, R8, R8
 end242:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -3525,7 +3525,7 @@ end242:
 	MUL R10, R9, R9
 end243:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -3538,7 +3538,7 @@ end243:
 	MUL R10, R4, R10
 end244:
 	ADD R10<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R10
 	CSEL HS, R4, R3, R3
@@ -4923,7 +4923,7 @@ loop356:
 	MUL R6, R5, R5
 end359:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -4936,7 +4936,7 @@ end359:
 	MUL R7, R6, R6
 end360:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -4949,7 +4949,7 @@ end360:
 	MUL R8, R7, R7
 end361:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -4962,7 +4962,7 @@ end361:
 	MUL R9, R8, R8
 end362:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -4975,7 +4975,7 @@ end362:
 	MUL R10, R9, R9
 end363:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -4988,7 +4988,7 @@ end363:
 	MUL R11, R10, R10
 end364:
 	ADD R10<<0, R3, R11
-	MOVD gemmArgs_zeros+0(R0), R12
+	MOVD gemmArgs_padding+0(R0), R12
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R10
 	CSEL HS, R12, R11, R10
@@ -5001,7 +5001,7 @@ end364:
 	MUL R12, R11, R11
 end365:
 	ADD R11<<0, R3, R12
-	MOVD gemmArgs_zeros+0(R0), R13
+	MOVD gemmArgs_padding+0(R0), R13
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R14
 	CMP R14, R11
 	CSEL HS, R13, R12, R11
@@ -5014,7 +5014,7 @@ end365:
 	MUL R12, R4, R12
 end366:
 	ADD R12<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R12
 	CSEL HS, R4, R3, R3
@@ -5042,7 +5042,7 @@ end358:
 	MUL R6, R5, R5
 end367:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -5055,7 +5055,7 @@ end367:
 	MUL R7, R6, R6
 end368:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -5068,7 +5068,7 @@ end368:
 	MUL R8, R7, R7
 end369:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -5081,7 +5081,7 @@ end369:
 	MUL R9, R8, R8
 end370:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -5094,7 +5094,7 @@ end370:
 	MUL R10, R9, R9
 end371:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -5107,7 +5107,7 @@ end371:
 	MUL R11, R10, R10
 end372:
 	ADD R10<<0, R3, R11
-	MOVD gemmArgs_zeros+0(R0), R12
+	MOVD gemmArgs_padding+0(R0), R12
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R10
 	CSEL HS, R12, R11, R10
@@ -5120,7 +5120,7 @@ end372:
 	MUL R12, R11, R11
 end373:
 	ADD R11<<0, R3, R12
-	MOVD gemmArgs_zeros+0(R0), R13
+	MOVD gemmArgs_padding+0(R0), R13
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R14
 	CMP R14, R11
 	CSEL HS, R13, R12, R11
@@ -5133,7 +5133,7 @@ end373:
 	MUL R12, R4, R12
 end374:
 	ADD R12<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R12
 	CSEL HS, R4, R3, R3
@@ -6505,7 +6505,7 @@ loop492:
 	MUL R6, R5, R5
 end495:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -6518,7 +6518,7 @@ end495:
 	MUL R7, R6, R6
 end496:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -6531,7 +6531,7 @@ end496:
 	MUL R8, R7, R7
 end497:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -6544,7 +6544,7 @@ end497:
 	MUL R9, R8, R8
 end498:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -6557,7 +6557,7 @@ end498:
 	MUL R10, R9, R9
 end499:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -6570,7 +6570,7 @@ end499:
 	MUL R11, R10, R10
 end500:
 	ADD R10<<0, R3, R11
-	MOVD gemmArgs_zeros+0(R0), R12
+	MOVD gemmArgs_padding+0(R0), R12
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R10
 	CSEL HS, R12, R11, R10
@@ -6583,7 +6583,7 @@ end500:
 	MUL R12, R11, R11
 end501:
 	ADD R11<<0, R3, R12
-	MOVD gemmArgs_zeros+0(R0), R13
+	MOVD gemmArgs_padding+0(R0), R13
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R14
 	CMP R14, R11
 	CSEL HS, R13, R12, R11
@@ -6596,7 +6596,7 @@ end501:
 	MUL R12, R4, R12
 end502:
 	ADD R12<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R12
 	CSEL HS, R4, R3, R3
@@ -6624,7 +6624,7 @@ end494:
 	MUL R6, R5, R5
 end503:
 	ADD R5<<0, R3, R6
-	MOVD gemmArgs_zeros+0(R0), R7
+	MOVD gemmArgs_padding+0(R0), R7
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R8
 	CMP R8, R5
 	CSEL HS, R7, R6, R5
@@ -6637,7 +6637,7 @@ end503:
 	MUL R7, R6, R6
 end504:
 	ADD R6<<0, R3, R7
-	MOVD gemmArgs_zeros+0(R0), R8
+	MOVD gemmArgs_padding+0(R0), R8
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R9
 	CMP R9, R6
 	CSEL HS, R8, R7, R6
@@ -6650,7 +6650,7 @@ end504:
 	MUL R8, R7, R7
 end505:
 	ADD R7<<0, R3, R8
-	MOVD gemmArgs_zeros+0(R0), R9
+	MOVD gemmArgs_padding+0(R0), R9
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R10
 	CMP R10, R7
 	CSEL HS, R9, R8, R7
@@ -6663,7 +6663,7 @@ end505:
 	MUL R9, R8, R8
 end506:
 	ADD R8<<0, R3, R9
-	MOVD gemmArgs_zeros+0(R0), R10
+	MOVD gemmArgs_padding+0(R0), R10
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R11
 	CMP R11, R8
 	CSEL HS, R10, R9, R8
@@ -6676,7 +6676,7 @@ end506:
 	MUL R10, R9, R9
 end507:
 	ADD R9<<0, R3, R10
-	MOVD gemmArgs_zeros+0(R0), R11
+	MOVD gemmArgs_padding+0(R0), R11
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R12
 	CMP R12, R9
 	CSEL HS, R11, R10, R9
@@ -6689,7 +6689,7 @@ end507:
 	MUL R11, R10, R10
 end508:
 	ADD R10<<0, R3, R11
-	MOVD gemmArgs_zeros+0(R0), R12
+	MOVD gemmArgs_padding+0(R0), R12
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R10
 	CSEL HS, R12, R11, R10
@@ -6702,7 +6702,7 @@ end508:
 	MUL R12, R11, R11
 end509:
 	ADD R11<<0, R3, R12
-	MOVD gemmArgs_zeros+0(R0), R13
+	MOVD gemmArgs_padding+0(R0), R13
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R14
 	CMP R14, R11
 	CSEL HS, R13, R12, R11
@@ -6715,7 +6715,7 @@ end509:
 	MUL R12, R4, R12
 end510:
 	ADD R12<<0, R3, R3
-	MOVD gemmArgs_zeros+0(R0), R4
+	MOVD gemmArgs_padding+0(R0), R4
 	MOVD gemmArgs_a+rowTable_limit+0(R0), R13
 	CMP R13, R12
 	CSEL HS, R4, R3, R3

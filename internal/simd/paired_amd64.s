@@ -2289,7 +2289,7 @@ end6:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	JMP     end4
 
 end5:
@@ -2307,7 +2307,7 @@ end7:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 
 end4:
 	NOP
@@ -2505,7 +2505,7 @@ end6:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 	JMP     end4
 
 end5:
@@ -2523,7 +2523,7 @@ end7:
 	NOP
 	LEAQ    (R10)(R12*1), R10
 	CMPQ    R12, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_zeros+0(AX), R10
+	CMOVQCC gemmArgs_padding+0(AX), R10
 
 end4:
 	NOP

@@ -25,6 +25,7 @@ type gemm struct {
 	*vec.Machine
 	args              vec.Int
 	depthwise, paired bool
+	arithmetic
 
 	// Stack slots.
 	first, left           vec.Addr // the tile's first row, and the rows from there to the end
@@ -44,7 +45,7 @@ func widestTile(m *vec.Machine) int { return m.Vectors / 8 }
 
 func newGemm(m *vec.Machine, widest int) *gemm {
 	g := &gemm{
-		Machine: m, args: m.Arg("p"),
+		Machine: m, args: m.Arg("p"), arithmetic: arithmetic{addProducts: (*vec.Machine).AddProduct},
 		first: m.Local(wordSize), left: m.Local(wordSize), tapFirst: m.Local(wordSize), tapsLeft: m.Local(wordSize),
 		cRows: m.Local(maxTileRows * wordSize), residualRows: m.Local(maxTileRows * wordSize),
 		spareRow: m.Local(widest * m.Bytes()), spareRowPtr: m.Local(wordSize), unrolledDepth: m.Local(wordSize),
@@ -58,12 +59,16 @@ func newGemm(m *vec.Machine, widest int) *gemm {
 }
 
 func emitPanel(m *vec.Machine, depthwise bool) {
-	widest := widestTile(m)
-	g := newGemm(m, widest)
+	g := newGemm(m, widestTile(m))
 	if g.depthwise = depthwise; !depthwise {
 		g.reserveCarry()
 	}
-	m.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*m.Lanes)),
+	g.panel()
+}
+
+func (g *gemm) panel() {
+	widest := widestTile(g.Machine)
+	g.IfElse(vec.Is(g.arg("columns"), vec.Eq, vec.Imm(widest*g.Lanes)),
 		func() { g.tiles(widest, vec.Whole) },
 		func() { g.partialPanel(widest) })
 }
@@ -92,8 +97,15 @@ func (g *gemm) tiles(vectors int, tail vec.Tail) {
 	if g.MultipliesByLane() && g.rows*(vectors+1) >= g.Vectors { // each row of A takes a register too
 		g.rows = 6
 	}
+	if g.integer && g.Vectors < 32 && g.rows*vectors > 8 && tail != vec.Whole { // the mask and a product take registers
+		g.rows = 4
+	}
 	g.Comment("Tiles of %d rows by %d columns.", g.rows, vectors*g.Lanes)
 	g.eachTile(func() {
+		if g.integer {
+			g.finish(g.integerSums())
+			return
+		}
 		sums := g.start()
 		g.blocked(sums, func() { g.sumTaps(sums) })
 		g.finish(sums)
@@ -215,7 +227,7 @@ func (g *gemm) reserveCarry() {
 
 // blocked runs sum, which adds to the sums and calls endBlock as it goes.
 func (g *gemm) blocked(sums [][]vec.Vec, sum func()) {
-	if g.depthwise {
+	if g.carried == (vec.Addr{}) {
 		sum()
 		return
 	}
@@ -229,6 +241,9 @@ func (g *gemm) blocked(sums [][]vec.Vec, sum func()) {
 
 // endBlock carries the sums if a block ends at offset k, and another follows.
 func (g *gemm) endBlock(sums [][]vec.Vec, k vec.Int) {
+	if g.carried == (vec.Addr{}) {
+		return
+	}
 	withinBlock := g.Int(k)
 	g.Keep(withinBlock, g.arg("blockMask"))
 	g.If(vec.Is(withinBlock, vec.Eq, vec.Imm(0)), func() {
@@ -296,7 +311,7 @@ func (g *gemm) locateInputs(first vec.Addr) []vec.Int {
 	for row := range a {
 		a[row] = g.NewInt()
 	}
-	g.locate("a", first, g.arg("zeros"), func(row int, p vec.Int) { g.Set(a[row], p) })
+	g.locate("a", first, g.arg("padding"), func(row int, p vec.Int) { g.Set(a[row], p) })
 	return a
 }
 
@@ -371,7 +386,7 @@ func (g *gemm) step(sums [][]vec.Vec, weights []vec.Vec, a func(row int) vec.Add
 	for row := range sums {
 		x := g.Broadcast(a(row))
 		for v, w := range weights {
-			g.AddProduct(sums[row][v], x, w)
+			g.addProducts(g.Machine, sums[row][v], x, w)
 		}
 	}
 }

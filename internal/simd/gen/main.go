@@ -22,6 +22,7 @@ var families = []vec.Family{
 	moveFamily,
 	foldFamily,
 	depthwiseFamily,
+	narrowFamily,
 }
 
 // onlyX86 marks the kernels that NEON leaves to their portable twins.

@@ -66,6 +66,8 @@ type Conv struct {
 	// Submanifold promises that tap Centre joins every row to itself.
 	Submanifold bool
 	Centre      int
+	// Calibration, if set, is how the layer may be rounded at the precision int8.
+	Calibration *ops.Quantization
 }
 
 func (Conv) String() string { return "SparseConv" }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
@@ -21,7 +22,12 @@ func (v Conv) CPU(b *cpu.Build) (ops.Kernel, error) {
 	matrix := v.Layout.matrix(weights.Const.Dense())
 	matrix.Scale = b.Epilogue.Scale
 	var err error
-	k.weights, err = cpu.Pack(b, matrix)
+	if b.Precision == accel.Int8 {
+		b.Quantization = v.Calibration
+	}
+	if k.narrow, err = cpu.PackNarrow(b, matrix); k.narrow == nil && err == nil {
+		k.weights, err = cpu.Pack(b, matrix)
+	}
 	k.packed, weights.Consumed = true, true
 	return k, err
 }
@@ -35,6 +41,7 @@ type convKernel struct {
 	epilogue ops.Epilogue
 	packed   bool
 	weights  cpu.Panels
+	narrow   *cpu.Narrow // takes the place of weights
 }
 
 func (k *convKernel) Run(c *ops.Call) error {
@@ -43,7 +50,7 @@ func (k *convKernel) Run(c *ops.Call) error {
 		return err
 	}
 	job := convBlocks{
-		convKernel: k, m: m, weights: k.weights, bias: k.bias(c), rows: c.Out(0).Dim(0),
+		convKernel: k, m: m, weights: k.weights, bias: k.bias(c), rows: c.Out(0).Dim(0), depth: c.In(convFeatures).Dim(1),
 		x:        cpu.Rows{Data: ops.Input[float32](c, convFeatures), Stride: c.In(convFeatures).Dim(1)},
 		y:        cpu.Rows{Data: ops.Output[float32](c, 0), Stride: c.Out(0).Dim(1)},
 		residual: cpu.Rows{Data: tensor.Data[float32](c.Residual()), Stride: c.Out(0).Dim(1)},
@@ -53,8 +60,13 @@ func (k *convKernel) Run(c *ops.Call) error {
 		matrix.Scale = k.epilogue.Scale
 		job.weights = matrix.PackInto(k.isa, ops.Scratch[float32](c, matrix.PackedSize(k.isa)))
 	}
-	job.skipsZeros = k.packed && cpu.WorthSkipping(k.isa, job.x, c.In(convFeatures).Dim(0), job.x.Stride, job.y.Stride)
-	job.late = job.x.Stride >= 64 && !job.skipsZeros
+	if k.narrow != nil {
+		if job.x, err = k.narrow.Input(c, job.x, c.In(convFeatures).Dim(0), job.depth); err != nil {
+			return err
+		}
+	}
+	job.skipsZeros = k.packed && k.narrow == nil && cpu.WorthSkipping(k.isa, job.x, c.In(convFeatures).Dim(0), job.x.Stride, job.y.Stride)
+	job.late = job.depth >= 64 && !job.skipsZeros
 	job.biased = c.In(convBias) != nil || k.epilogue.Shift != nil
 	job.edges = job.cut(ops.Scratch[int](c, m.chunks+1), cpu.Threads(c))
 	return cpu.For(c, len(job.edges)-1, job)
@@ -79,7 +91,7 @@ type convBlocks struct {
 	weights        cpu.Panels
 	bias           []float32
 	x, y, residual cpu.Rows
-	rows           int
+	rows, depth    int
 	edges          []int // the chunks at which blocks start, and the end
 
 	biased, skipsZeros bool
@@ -109,9 +121,9 @@ func (j *convBlocks) cut(edges []int, threads int) []int {
 
 func (j *convBlocks) Do(w *cpu.Worker, block int) {
 	chunks := span{j.edges[block], j.edges[block+1]}
-	first, depth := chunks.from*ChunkRows, j.x.Stride
+	first := chunks.from * ChunkRows
 	// A product of no depth is a pass over the block's rows.
-	pass := cpu.Gemm{M: min(chunks.to*ChunkRows, j.rows) - first, N: j.y.Stride, B: j.weights, C: rowsFrom(j.y, first)}
+	pass := cpu.Gemm{M: min(chunks.to*ChunkRows, j.rows) - first, N: j.y.Stride, C: rowsFrom(j.y, first)}
 	start, finish := pass, pass
 	finish.Clamp, finish.Lo, finish.Hi = j.epilogue.Clamp, j.epilogue.Min, j.epilogue.Max
 
@@ -122,7 +134,7 @@ func (j *convBlocks) Do(w *cpu.Worker, block int) {
 		j.addTaps(chunks, written, cpu.Scratch[int32](w, pass.M))
 		if j.biased || finish.Clamp || slices.Contains(written, -1) {
 			finish.Bias, finish.Residual = j.bias, cpu.Rows{Data: j.y.Data, Stride: j.y.Stride, Index: written}
-			finish.Run(j.isa)
+			j.multiply(&finish, 0, 0)
 		}
 		return
 	}
@@ -131,26 +143,26 @@ func (j *convBlocks) Do(w *cpu.Worker, block int) {
 		start.Residual = rowsFrom(j.residual, first)
 	}
 	if j.Submanifold {
-		start.K, start.A, start.B, start.Next = depth, rowsFrom(j.x, first), j.tapWeights(j.Centre), j.weights.Data
+		start.K, start.A = j.depth, rowsFrom(j.x, first)
 	}
-	j.multiply(&start)
+	j.multiply(&start, j.Centre, 0)
 	j.addTaps(chunks, nil, nil)
 	if finish.Accumulate = true; finish.Clamp {
-		finish.Run(j.isa)
+		j.multiply(&finish, 0, 0)
 	}
 }
 
 // addTaps adds every tap but a submanifold's centre to the outputs in some chunks. If written is
 // given, it holds -1 for each of those rows that has no sum yet, and otherwise the row's number.
 func (j *convBlocks) addTaps(chunks span, written, scratch []int32) {
-	product := cpu.Gemm{N: j.y.Stride, K: j.x.Stride, A: j.x, C: j.y, Accumulate: !j.late}
+	product := cpu.Gemm{N: j.y.Stride, K: j.depth, A: j.x, C: j.y, Accumulate: !j.late}
 	for tap := range j.m.taps {
 		if j.Submanifold && tap == j.Centre {
 			continue
 		}
 		next := tap + 1 + oneIf(j.Submanifold && tap+1 == j.Centre)
 		product.A.Index, product.C.Index = j.m.block(tap, chunks.from, chunks.to)
-		product.M, product.B, product.Next = len(product.C.Index), j.tapWeights(tap), j.tapWeights(next).Data
+		product.M = len(product.C.Index)
 		if j.late {
 			product.Residual = product.C
 		}
@@ -161,15 +173,18 @@ func (j *convBlocks) addTaps(chunks span, written, scratch []int32) {
 			}
 			product.Residual.Index = scratch
 		}
-		j.multiply(&product)
+		j.multiply(&product, tap, next%j.m.taps)
 	}
 }
 
-func (j *convBlocks) tapWeights(tap int) cpu.Panels {
-	return j.weights.From(tap%j.m.taps*j.x.Stride, 0)
-}
-
-func (j *convBlocks) multiply(g *cpu.Gemm) {
+// multiply runs g on the weights of a tap, and meanwhile fetches those of the next.
+func (j *convBlocks) multiply(g *cpu.Gemm, tap, next int) {
+	if j.narrow != nil {
+		g.Next = j.narrow.Data(next*j.depth, 0)
+		j.narrow.Multiply(g, tap*j.depth, 0)
+		return
+	}
+	g.B, g.Next = j.weights.From(tap*j.depth, 0), j.weights.From(next*j.depth, 0).Data
 	if j.skipsZeros && g.K > 0 {
 		g.RunSkippingZeros(j.isa)
 	} else {

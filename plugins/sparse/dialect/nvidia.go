@@ -16,10 +16,10 @@ import (
 // IndicesInput names the input that NVIDIA's sparse file gains: int32 [N, 4], batch first.
 const IndicesInput = "indices"
 
-// nvidiaHints are attributes that cannot change a floating-point result: int8 calibration,
+// nvidiaHints are attributes that change no result: the calibration of what stays in float32,
 // capacities, and notes on the one dummy voxel that was traced.
 var nvidiaHints = []string{
-	"precision", "output_precision", "input_dynamic_range", "input0_dynamic_range", "input1_dynamic_range", "weight_dynamic_ranges",
+	"precision", "output_precision", "input_dynamic_range", "input0_dynamic_range", "input1_dynamic_range",
 	"output_bound", "fixed_launch_points", "ndim", "in_channels", "out_channels", "input_shape", "output_shape", "format",
 }
 
@@ -38,6 +38,11 @@ type nvidiaConv struct {
 	Rulebook      string `attr:"rulebook"`
 	// The file does not record the slope of a LeakyReLU.
 	Activation string `attr:"activation,oneof=None|ReLU|Sigmoid"`
+
+	// The largest magnitudes, from calibration.
+	Precision    string    `attr:"precision"`
+	InputRange   float32   `attr:"input_dynamic_range"`
+	WeightRanges []float32 `attr:"weight_dynamic_ranges"`
 }
 
 // nvidiaFile follows the sites that travel, unwritten, along the edges of NVIDIA's sparse file.
@@ -162,7 +167,11 @@ func (f *nvidiaFile) convolution(n *graph.Node, s *sites) (*graph.Value, *sites,
 	if err := cmp.Or(sameGrid("input_spatial_shape", conv.InputShape, s), sameGrid("output_spatial_shape", conv.OutputShape, m.To)); err != nil {
 		return nil, nil, err
 	}
-	y := m.Convolve(f, core.OutTapsIn, n.Inputs[0], n.Inputs[1], n.Input(2))
+	layer := *m
+	if layer.Conv.Calibration, err = conv.calibration(n.Inputs[1]); err != nil {
+		return nil, nil, err
+	}
+	y := layer.Convolve(f, core.OutTapsIn, n.Inputs[0], n.Inputs[1], n.Input(2))
 	if fn, ok := nvidiaActivations[conv.Activation]; ok {
 		y = f.AddN(std.Unary{Fn: fn}, 1, y)[0]
 	}
@@ -176,6 +185,23 @@ func (v nvidiaConv) window(weights *graph.Value, rank int) (core.Window, error) 
 		return core.Window{}, err
 	}
 	return core.Geometry{Mode: mode, Kernel: kernel, Stride: v.Stride, Padding: v.Padding, Dilation: v.Dilation, OutputPadding: v.OutputPadding}.Window(rank)
+}
+
+// calibration returns the steps of a layer that is marked for int8, or nil. One whose input was
+// never seen to differ from zero has no step, and stays in floating point.
+func (v nvidiaConv) calibration(weights *graph.Value) (*ops.Quantization, error) {
+	const levels = 127
+	q := &ops.Quantization{Input: ops.Quantizer{Step: v.InputRange / levels, Low: -levels - 1, High: levels}}
+	if v.Precision != "int8" || !q.Input.Valid() || v.WeightRanges == nil {
+		return nil, nil
+	}
+	if !weights.Dim(0).Is(len(v.WeightRanges)) {
+		return nil, fmt.Errorf("attribute \"weight_dynamic_ranges\" has %d values, want one for each of %v output channels", len(v.WeightRanges), weights.Dim(0))
+	}
+	for _, magnitude := range v.WeightRanges {
+		q.WeightSteps = append(q.WeightSteps, magnitude/levels)
+	}
+	return q, nil
 }
 
 func sameGrid(attribute string, declared []int, s *sites) error {

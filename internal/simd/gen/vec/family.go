@@ -140,7 +140,7 @@ func (f Family) assembleX86() ([]byte, error) {
 	}
 	text, err := printer.NewGoAsm(printer.Config{}).Print(file)
 	_, body, _ := bytes.Cut(text, []byte("\n\n"))
-	return append(fmt.Appendf(nil, header, "!purego"), body...), err
+	return append(fmt.Appendf(nil, header, "!purego"), encodeStandIns(body)...), err
 }
 
 // checkRegisters catches the allocator handing AVX2 code a register that only AVX-512 has.
