@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/ops"
@@ -127,5 +128,6 @@ func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 	if err = cmp.Or(err, b.err); kernel == nil || err != nil {
 		return nil, err
 	}
-	return ops.KernelFunc(func(c *ops.Call) error { return c.Stream().(*stream).record(c, kernel) }), nil
+	varies := slices.ContainsFunc(slices.Concat(b.Inputs, b.Outputs), func(o *ops.Operand) bool { return o != nil && !o.Static() })
+	return ops.KernelFunc(func(c *ops.Call) error { return c.Stream().(*stream).record(c, kernel, varies) }), nil
 }

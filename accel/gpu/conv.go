@@ -128,7 +128,7 @@ func (c *convolution) regroup(r *Recorder, problem *Convolution) Pointer {
 	p.line("  int y = c1 * %d + pixel / %d - %d, x = c2 * %[2]d + pixel %% %[2]d - %[4]d;", c.fold[0], c.fold[1], before.PadBefore[0], before.PadBefore[1])
 	p.line("  values[e] = pixel < %d && uint32(y) < %d && uint32(x) < %d ? float(*%s) : 0;", c.fold[0]*c.fold[1], before.In[0], before.In[1], p.at(x, from...))
 	p.line("}")
-	p.line("store(%s, values);", p.at(out, coordinates(0, 4)...))
+	p.line("store(%s, values);", p.at(out, coordinates(4)...))
 	p.launch("regroup", grid)
 	return Address(out)
 }
@@ -191,7 +191,7 @@ func convTransposeKernel(b *Build, op std.ConvTranspose) Kernel {
 			r.directConv(r.tensorAt(weights, typ, tensor.Ordered(shape, slices.Concat(order[1:], order[:1]))), nil, 1, op.Geometry(x.Shape(), shape), true, e)
 			return nil
 		}
-		width, at, residual := min(Width(1, y), Width(-1, terms), 8), coordinates(0, rank), ""
+		width, at, residual := min(Width(1, y), Width(-1, terms), 8), coordinates(rank), ""
 		grid := p.eachOf(y, width)
 		p.line("float x[%d], y[%[1]d] = {};", width)
 		from, taps := p.slide(spans, true)

@@ -39,9 +39,9 @@ func (r *Recorder) copyAlong(axes []axis, dst, src *tensor.Tensor) {
 	}
 	p := &program{r: r, library: transposeSource}
 	p.line("if (%s) return;", p.unravel("blockIdx.x", tiles, 1))
-	p.line("transpose_tile<%d, %d>(%s + %s, %s + %s, %s - %s * %d, %s - %s * %d, %d, %d);",
-		widthAlong(joined, across, src, 1), widthAlong(joined, last, dst, 0), p.pointer(dst), offset(tiles, 0), p.pointer(src), offset(tiles, 1),
-		p.param("Extent", rows.Extent), rows.name, side, p.param("Extent", columns.Extent), columns.name, side, rows.strides[1], columns.strides[0])
+	p.line("transpose_tile<%d, %d>(%s + %s, %s + %s, %s - %s * %d, %s - %s * %d, %s, %s);",
+		widthAlong(joined, across, src, 1), widthAlong(joined, last, dst, 0), p.pointer(dst), p.offset(tiles, 0), p.pointer(src), p.offset(tiles, 1),
+		p.param("Extent", rows.Extent), rows.name, side, p.param("Extent", columns.Extent), columns.name, side, p.number(rows.strides[1]), p.number(columns.strides[0]))
 	p.launch("transpose", Blocks(sizeOfAxes(tiles), 256))
 }
 
@@ -108,11 +108,11 @@ func concatKernel(b *Build, op std.Concat) Kernel {
 			return nil
 		}
 		p := &program{r: r}
-		grid, at := p.eachOf(out, 1), coordinates(0, out.Rank())
+		grid, at := p.eachOf(out, 1), coordinates(out.Rank())
 		p.line("auto y = %s;", p.at(out, at...))
 		at[along] = "i"
 		for i, part := range parts {
-			p.line("if (uint32 i = c%d - %d; i < %d) *y = %s(*%s);", along, starts[i], part.Dim(along), TypeName(out.Type()), p.at(part, at...))
+			p.line("if (uint32 i = c%d - %s; i < %s) *y = %s(*%s);", along, p.number(starts[i]), p.number(part.Dim(along)), TypeName(out.Type()), p.at(part, at...))
 		}
 		p.launch("concat", grid)
 		return nil

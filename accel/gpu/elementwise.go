@@ -148,19 +148,19 @@ func (r *Recorder) mapElements(name string, out *tensor.Tensor, inputs tensor.Li
 		if t == nil {
 			continue
 		}
-		from := p.pointer(t) + " + " + offset(axes, i+1)
+		from := p.pointer(t) + " + " + p.offset(axes, i+1)
 		p.line("%s x%d[%d];", computeType(t.Type()), i, width)
 		if values[i] = fmt.Sprintf("x%d[e]", i); vectorWidth(axes, all, i+1) >= width {
 			p.line("load(x%d, %s);", i, from)
 		} else {
-			p.line("EACH(%d) %s = (%s)[e * %d];", width, values[i], from, inner[i+1])
+			p.line("EACH(%d) %s = (%s)[e * %s];", width, values[i], from, p.number(inner[i+1]))
 		}
 	}
 	p.line("%s y[%d];", computeType(out.Type()), width)
 	p.line("EACH(%d) {", width)
 	p.line("  y[e] = %s;", compute(p, values))
 	p.line("}")
-	p.line("store(%s + %s, y);", p.pointer(out), offset(axes, 0))
+	p.line("store(%s + %s, y);", p.pointer(out), p.offset(axes, 0))
 	p.launch(name, grid)
 }
 

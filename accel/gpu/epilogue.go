@@ -84,7 +84,7 @@ func (e epilogue) apply(p *program, sum, channel, residual string) string {
 // store finishes the sum for the output element at the coordinates c0, c1, ...
 func (e epilogue) store(p *program, sum string, channelAxis int) {
 	out, residual := p.r.Out(0), ""
-	at := coordinates(0, out.Rank())
+	at := coordinates(out.Rank())
 	if t := p.r.Residual(); t != nil {
 		residual = "*" + p.at(t, at...)
 	}

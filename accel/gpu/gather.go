@@ -38,7 +38,7 @@ func gathering(name string, whole bool, locate func(p *program, x, indices *tens
 		if whole && r.Extent(y, -1).count == 0 {
 			width = min(Width(-1, x), Width(-1, y))
 		}
-		grid, at := p.eachOf(y, width), coordinates(0, y.Rank())
+		grid, at := p.eachOf(y, width), coordinates(y.Rank())
 		if from := locate(p, x, r.In(1), at); x.Size() > 0 {
 			p.line("%s values[%d];", computeType(x.Type()), width)
 			p.line("load(values, %s);", p.at(x, from...))
@@ -93,9 +93,9 @@ func gatherNDKernel(b *Build, op std.GatherND) Kernel {
 func tileKernel(b *Build) Kernel {
 	moving(b)
 	onHost(b.In(1))
-	return gathering("tile", false, func(_ *program, x, _ *tensor.Tensor, at []string) (from []string) {
+	return gathering("tile", false, func(p *program, x, _ *tensor.Tensor, at []string) (from []string) {
 		for axis, c := range at {
-			from = append(from, fmt.Sprint(c, " % ", x.Dim(axis)))
+			from = append(from, c+" % "+p.number(x.Dim(axis)))
 		}
 		return from
 	})
@@ -114,21 +114,21 @@ func scattering(b *Build, placeAxes, updateAxes int, locate func(p *program, x, 
 		if numbers.Size() > 0 {
 			p, axes := &program{r: r}, r.axesOf(indices)[:updateAxes]
 			grid := p.each(axes, 1)
-			p.line("atomicMax(%s, int(thread_index()));", p.at(winners, locate(p, x, indices, coordinates(0, updateAxes))...))
+			p.line("atomicMax(%s, int(thread_index()));", p.at(winners, locate(p, x, indices, coordinates(updateAxes))...))
 			p.launch("find_last_updates", grid)
 		}
-		p, width, at := &program{r: r}, 1, coordinates(0, y.Rank())
+		p, width, at := &program{r: r}, 1, coordinates(y.Rank())
 		if placeAxes < y.Rank() {
 			width = min(Width(-1, y), Width(-1, updates))
 		}
 		grid := p.eachOf(y, width)
 		var from []string
 		for axis, extent := range numbers.Shape() {
-			from = append(from, fmt.Sprintf("winner / %d %% %d", numbers.Strides()[axis], max(extent, 1)))
+			from = append(from, fmt.Sprintf("winner / %s %% %s", p.number(numbers.Strides()[axis]), p.number(max(extent, 1))))
 		}
 		p.line("%s values[%d];", computeType(y.Type()), width)
 		p.line("if (int winner = *%s; winner >= 0) load(values, %s);", p.at(winners, at...), p.at(updates, append(from, at[placeAxes:]...)...))
-		p.line("else EACH(%d) values[e] = %s[e * %d];", width, p.at(x, at...), x.Stride(-1))
+		p.line("else EACH(%d) values[e] = %s[e * %s];", width, p.at(x, at...), p.number(x.Stride(-1)))
 		p.line("store(%s, values);", p.at(y, at...))
 		p.launch("scatter", grid)
 		return nil

@@ -12,7 +12,7 @@ import (
 func generating(name string, value func(p *program, at []string) string) Kernel {
 	return KernelFunc(func(r *Recorder) error {
 		y, p := r.Out(0), &program{r: r}
-		grid, at := p.eachOf(y, 1), coordinates(0, y.Rank())
+		grid, at := p.eachOf(y, 1), coordinates(y.Rank())
 		result := value(p, slices.Clone(at))
 		p.line("*%s = %s(%s);", p.at(y, at...), TypeName(y.Type()), result)
 		p.launch(name, grid)

@@ -42,7 +42,7 @@ func matMulKernel(b *Build) Kernel {
 		} else if y := r.Out(0); e.scale != 0 || e.shift != 0 || e.clamps() || r.Residual() != nil {
 			p := &program{r: r}
 			grid := p.eachOf(y, 1)
-			e.store(p, "*"+p.at(y, coordinates(0, y.Rank())...), y.Rank()-1)
+			e.store(p, "*"+p.at(y, coordinates(y.Rank())...), y.Rank()-1)
 			p.launch("epilogue", grid)
 		}
 		return nil
@@ -139,7 +139,7 @@ func (r *Recorder) batchedProduct(tf32 bool) bool {
 // directProduct gives each result a thread of its own.
 func (r *Recorder) directProduct(w *tensor.Tensor, e epilogue) {
 	x, y, p := r.In(0), r.Out(0), &program{r: r}
-	grid, batch := p.eachOf(y, 1), coordinates(0, y.Rank())
+	grid, batch := p.eachOf(y, 1), coordinates(y.Rank())
 	row, column := []string{}, []string{}
 	if w.Rank() > 1 {
 		batch, column = batch[:len(batch)-1], batch[len(batch)-1:]
@@ -151,7 +151,7 @@ func (r *Recorder) directProduct(w *tensor.Tensor, e epilogue) {
 		return "*" + p.at(t, slices.Concat(batch[len(batch)-(t.Rank()-len(at)):], at)...)
 	}
 	p.line("%s sum = 0;", computeType(y.Type()))
-	p.line("for (int k = 0; k < %d; k++) sum += %s * %s;", x.Dim(-1), element(x, slices.Concat(row, []string{"k"})...), element(w, slices.Concat([]string{"k"}, column)...))
+	p.line("for (int k = 0; k < %s; k++) sum += %s * %s;", p.number(x.Dim(-1)), element(x, slices.Concat(row, []string{"k"})...), element(w, slices.Concat([]string{"k"}, column)...))
 	e.store(p, "sum", y.Rank()-1)
 	p.launch("direct_product", grid)
 }

@@ -65,7 +65,7 @@ func poolKernel(b *Build, op std.Pool, average *std.AveragePool) Kernel {
 		p.line("%s x[%d], y[%[2]d];", computeType(y.Type()), width)
 		p.line("EACH(%d) y[e] = %s;", width, start)
 		at, _ := p.slide(spans, false)
-		p.line("{ load(x, %s); EACH(%d) y[e] = %s; }", p.at(x, append(coordinates(0, 2), at...)...), width, combine)
+		p.line("{ load(x, %s); EACH(%d) y[e] = %s; }", p.at(x, append(coordinates(2), at...)...), width, combine)
 		if average != nil {
 			p.line("int count = 1, origin;")
 			for i, s := range spans {
@@ -77,7 +77,7 @@ func poolKernel(b *Build, op std.Pool, average *std.AveragePool) Kernel {
 			}
 			p.line("EACH(%d) y[e] /= max(count, 1);", width)
 		}
-		p.line("store(%s, y);", p.at(y, coordinates(0, y.Rank())...))
+		p.line("store(%s, y);", p.at(y, coordinates(y.Rank())...))
 		p.launch("pool", grid)
 		return nil
 	})
@@ -98,7 +98,7 @@ func resizeKernel(b *Build, op std.Resize) Kernel {
 			samplings[axis] = op.Sampling(axis, x.Shape(), r.In(1), r.In(2), r.In(3))
 		}
 		width := r.widthAcross(func(axis int) bool { return samplings[axis].Identity() })
-		grid, at := p.eachOf(y, width), coordinates(0, y.Rank())
+		grid, at := p.eachOf(y, width), coordinates(y.Rank())
 		p.line("float x[%d], y[%[1]d] = {};", width)
 		p.line("bool outside = false;")
 		from, weight := slices.Clone(at), "1"

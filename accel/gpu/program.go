@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bevrt/bevrt/ops"
@@ -35,6 +36,16 @@ func (p *program) param(typ string, arg any) string {
 	name := fmt.Sprint("p", len(p.params))
 	p.params, p.args = append(p.params, typ+" "+name), append(p.args, arg)
 	return name
+}
+
+// number spells an extent or a stride. Where shapes vary from run to run, one that may
+// be a count is a parameter, so that a new shape seldom needs a new function.
+func (p *program) number(n int) string {
+	const small = 64
+	if p.r.varies && n > small && n&(n-1) != 0 {
+		return p.param("int", n)
+	}
+	return strconv.Itoa(n)
 }
 
 // pointer adds a parameter for a tensor's first element.
@@ -109,9 +120,9 @@ func (p *program) unravel(position string, axes []axis, width int) (outside stri
 	var conditions []string
 	below := 1
 	for i, a := range slices.Backward(axes) {
-		steps, coordinate := a.Capacity()/width, fmt.Sprintf("%s / %du", position, below)
+		steps, coordinate := a.Capacity()/width, fmt.Sprintf("%s / uint32(%s)", position, p.number(below))
 		if i > 0 { // the outermost extent stays out of the source, which then serves every capacity
-			coordinate += fmt.Sprintf(" %% %du", steps)
+			coordinate += " % " + p.number(steps)
 		}
 		p.line("const int %s = %s * %d;", a.name, coordinate, width)
 		if i == 0 || a.padded() {
@@ -134,11 +145,11 @@ func (p *program) eachOf(t *tensor.Tensor, width int) Grid {
 }
 
 // offset is the expression for where tensor i of a walk is at the current coordinates.
-func offset(axes []axis, i int) string {
+func (p *program) offset(axes []axis, i int) string {
 	terms := "0"
 	for _, a := range axes {
 		if a.strides[i] != 0 && a.capacity > 1 {
-			terms += fmt.Sprintf(" + %s * %d", a.name, a.strides[i])
+			terms += fmt.Sprintf(" + %s * %s", a.name, p.number(a.strides[i]))
 		}
 	}
 	return terms
@@ -153,15 +164,15 @@ func (p *program) atWindow(t *tensor.Tensor, w *tensor.Window, coordinates ...st
 	terms := p.pointer(t)
 	for i, stride := range w.Strides() {
 		if stride != 0 && w.Shape()[i] > 1 {
-			terms += fmt.Sprintf(" + (%s) * %d", coordinates[i], stride)
+			terms += fmt.Sprintf(" + (%s) * %s", coordinates[i], p.number(stride))
 		}
 	}
 	return "(" + terms + ")"
 }
 
-// coordinates names those of the axes from first up to end.
-func coordinates(first, end int) (names []string) {
-	for i := first; i < end; i++ {
+// coordinates names those of the first axes.
+func coordinates(rank int) (names []string) {
+	for i := range rank {
 		names = append(names, fmt.Sprint("c", i))
 	}
 	return names

@@ -20,6 +20,7 @@ type Recorder struct {
 
 	stream *stream
 	task   *task
+	varies bool // the node has symbolic extents
 	err    error
 }
 

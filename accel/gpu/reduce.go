@@ -66,18 +66,18 @@ func (r *Recorder) fold(name string, reduced std.AxisSet, before, step, after fu
 	}
 	p.line("using T = %s;", wide)
 	p.line("const uint32 output = thread_index() / %d, lane = thread_index() %% %d;", team, team)
-	p.line("const int n = %s ? 0 : %d;", p.unravel("output", kept, 1), length)
-	p.line("const bool writes = lane == 0 && (n > 0 || (%d == 0 && output < %s));", length, p.param("int", y.Size()))
+	p.line("const int n = %s ? 0 : %s;", p.unravel("output", kept, 1), p.number(length))
+	p.line("const bool writes = lane == 0 && (n > 0 || (%v && output < %s));", length == 0, p.param("int", y.Size()))
 	before(p, team)
 	p.line("for (uint32 i = lane; i < n; i += %d) {", team)
 	if length > 0 {
 		p.unravel("i", folded, 1)
-		p.line("const T x = %s[%s + %s];", p.pointer(x), offset(kept, 0), offset(folded, 0))
+		p.line("const T x = %s[%s + %s];", p.pointer(x), p.offset(kept, 0), p.offset(folded, 0))
 		step(p, team)
 	}
 	p.line("}")
 	after(p, team)
-	p.line("if (writes) %s[%s] = %s(result);", p.pointer(y), offset(kept, 1), TypeName(y.Type()))
+	p.line("if (writes) %s[%s] = %s(result);", p.pointer(y), p.offset(kept, 1), TypeName(y.Type()))
 	p.launch(name, Threads(y.Size()*team))
 }
 

@@ -23,7 +23,7 @@ func gridSampleKernel(b *Build, op std.GridSample) Kernel {
 	return KernelFunc(func(r *Recorder) error {
 		x, y, p := r.In(0), r.Out(0), &program{r: r, library: samplingSource}
 		width := r.widthAcross(func(axis int) bool { return axis == 1 })
-		grid, at := p.eachOf(y, width), coordinates(0, y.Rank())
+		grid, at := p.eachOf(y, width), coordinates(y.Rank())
 		for axis := 2; axis < x.Rank(); axis++ {
 			point := p.at(r.In(1), slices.Concat(at[:1], at[2:], []string{fmt.Sprint(x.Rank() - 1 - axis)})...)
 			p.line("const Taps<%d, %s, %v, %v> t%d(*%s, %d);", taps, cmp.Or(op.PaddingMode, "zeros"), op.AlignCorners, op.TiesAway, axis, point, x.Dim(axis))

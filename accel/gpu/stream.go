@@ -118,8 +118,8 @@ func (s *stream) Close() error {
 	return err
 }
 
-func (s *stream) record(c *ops.Call, kernel Kernel) error {
-	r := &Recorder{Call: c, Info: s.device.info, stream: s, task: &task{node: s.label}}
+func (s *stream) record(c *ops.Call, kernel Kernel, varies bool) error {
+	r := &Recorder{Call: c, Info: s.device.info, stream: s, task: &task{node: s.label}, varies: varies}
 	s.scratch.reset()
 	if err := errors.Join(kernel.Record(r), r.err); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/bevrt/bevrt"
@@ -92,11 +93,17 @@ func TestAGPUFindsTheCPUsBoxes(t *testing.T) {
 			if found == 0 || float64(found) < limit.share*float64(len(wanted)) {
 				t.Errorf("%s: %d of the CPU's %d boxes are found", precision, found, len(wanted))
 			}
-			for range 4 { // launched one by one, captured and replayed
-				if again, err := d.Detect(t.Context(), frame); err != nil || !slices.Equal(again.Boxes, first.Boxes) {
-					t.Fatalf("%s: another run gave other boxes: %v", precision, err)
-				}
+			var group sync.WaitGroup
+			for range 4 {
+				group.Go(func() {
+					for range 5 { // launched one by one, captured and replayed
+						if again, err := d.Detect(t.Context(), frame); err != nil || !slices.Equal(again.Boxes, first.Boxes) {
+							t.Errorf("%s: another run gave other boxes: %v", precision, err)
+						}
+					}
+				})
 			}
+			group.Wait()
 		}, on(device, precision))
 	}
 }
