@@ -83,7 +83,7 @@ func (r *Recorder) attend(scale float32) {
 	name, grid, leastKeys := "attend", Grid{Blocks: [3]int{Ceil(queries, tile), batch}, Threads: tile}, tile
 	if tensor.Halves.Has(q.Type()) && min(Width(-1, q), Width(-2, k), Width(-1, v)) == 8 && Width(-1, y) > 1 {
 		const pad = 8
-		name, grid.Threads, leastKeys = "attend_on_tensor_cores", 128, 8*tile
+		name, grid.Threads, leastKeys = "attend_on_tensor_cores", 128, 2*tile
 		grid.Shared = 2 * tile * (roundUp(depth, 16) + roundUp(width, 16) + 2*pad) * q.Type().Size()
 	}
 	// Few queries over many keys would leave most of the GPU idle, so the keys are shared out.

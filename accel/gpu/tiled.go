@@ -89,11 +89,11 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 func perChunk(t tensor.Type) int { return 16 / t.Size() }
 
 func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent, table Pointer) *tiled {
-	source := "Windows"
+	source, whole := "Windows", (t.filters|t.outStep|t.residualStep)%8 == 0
 	if table != 0 {
 		source = "Lookups"
 	}
-	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, source, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32)
+	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, source, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32, whole)
 	return &tiled{shape, d.functions.get(f), rows, t, table}
 }
 

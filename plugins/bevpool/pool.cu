@@ -37,15 +37,15 @@ __global__ void __launch_bounds__(128) pool_cells(Out* out, const int* owners, i
         else if (weight_index) weight = weights[at];
       }
       constexpr int turns = (32 + teams - 1) / teams, batch = turns < 6 ? turns : 6; // loads in flight
-      for (int turn = 0; turn < turns && turn * teams < end - (point - lane); turn += batch) {
-        Vector<T, Width> raw[batch] = {};
+      for (int turn = 0; row_limit > 0 && turn < turns && turn * teams < end - (point - lane); turn += batch) {
+        Vector<T, Width> raw[batch];
         float factors[batch];
 #pragma unroll
         for (int i = 0; i < batch; i++) {
           int source = (turn + i) * teams + team, taken = __shfl_sync(whole_warp, row, source % 32);
-          factors[i] = __shfl_sync(whole_warp, weight, source % 32);
-          if (works && source < 32 && taken >= 0) raw[i] = *reinterpret_cast<const Vector<T, Width>*>(features + taken * Channels + channel);
-          else factors[i] = 0;
+          float factor = __shfl_sync(whole_warp, weight, source % 32);
+          bool wanted = works && source < 32 && taken >= 0;
+          raw[i] = read_vector<Width>(features + (wanted ? taken * Channels + channel : 0), wanted), factors[i] = wanted ? factor : 0;
         }
 #pragma unroll
         for (int i = 0; i < batch * Width; i++) sums[i % Width] += factors[i / Width] * raw[i / Width].at[i % Width];

@@ -16,13 +16,11 @@ struct Corners {
     }
   }
 
-  // blend adds Width channels of a map whose pixels are step elements apart.
+  // blend adds Width channels of a map, which is not empty, whose pixels are step elements apart.
   template <int Width, class T> INLINE void blend(float (&sums)[Width], const T* map, int step) const {
-    Vector<T, Width> raw[4] = {};
+    Vector<T, Width> raw[4];
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      if (pixel[i] >= 0) raw[i] = *reinterpret_cast<const Vector<T, Width>*>(map + pixel[i] * step);
-    }
+    for (int i = 0; i < 4; i++) raw[i] = read_vector<Width>(map + max(pixel[i], 0) * step, pixel[i] >= 0);
 #pragma unroll
     for (int i = 0; i < 4 * Width; i++) sums[i % Width] += weight[i / Width] * raw[i / Width].at[i % Width];
   }

@@ -15,9 +15,9 @@ struct Attending {
   Steps value, anchors, offsets, logits, shares, out;
 };
 
-// Points are read Run at a time. Anchors is null if the offsets are absolute, and shares unless pooled.
-template <class T, class Logit, class Out, int Channels, int Width, int Levels, int Points, int Run, bool Normalized>
-__global__ void __launch_bounds__(256) deformable_attention(Out* out, const T* value, const Level* levels, const float* anchors,
+// Points are read Run at a time. Shares is null unless pooled.
+template <class T, class Logit, class Out, int Channels, int Width, int Levels, int Points, int Run, bool Normalized, bool Anchored>
+__global__ void __launch_bounds__(128) deformable_attention(Out* out, const T* value, const Level* levels, const float* anchors,
                                                             const float* offsets, const Logit* logits, const float* shares, Attending s) {
   constexpr uint32 lanes = Channels / Width;
   const uint32 channel = thread_index() % lanes * Width, unit = thread_index() / lanes, row = unit / s.heads, head = unit - row * s.heads;
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(256) deformable_attention(Out* out, const T* v
 #pragma unroll
       for (int e = 0; e < Run; e++, pair = pair + 1 == s.anchor_pairs ? 0 : pair + 1) {
         float x = moves[2 * e], y = moves[2 * e + 1], dx = 0, dy = 0;
-        if (anchors) {
+        if constexpr (Anchored) {
           const float* anchor = anchors + item * s.anchors.item + query * s.anchors.row + 2 * pair * s.anchors.head;
           dx = x, dy = y, x = anchor[0], y = anchor[s.anchors.head];
         }

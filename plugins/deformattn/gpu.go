@@ -59,7 +59,7 @@ func (a Attention) record(r *gpu.Recorder) error {
 	if points%run != 0 || min(gpu.Width(-1, offsets), gpu.Width(-1, logits)) < run {
 		run = 1
 	}
-	r.Launch(gpu.Instance(bilinear.Source+source, "deformable_attention", value, logits, out, out.Dim(3), width, len(levels), points, run, a.Normalized),
-		gpu.Threads(out.Size()/width), out, value, r.Table(tensor.Cast[byte](table)), anchors, offsets, logits, r.In(Shares), s)
+	r.Launch(gpu.Instance(bilinear.Source+source, "deformable_attention", value, logits, out, out.Dim(3), width, len(levels), points, run, a.Normalized, !a.Absolute),
+		gpu.Blocks(gpu.Ceil(out.Size()/width, 128), 128), out, value, r.Table(tensor.Cast[byte](table)), anchors, offsets, logits, r.In(Shares), s)
 	return nil
 }

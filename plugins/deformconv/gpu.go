@@ -80,6 +80,10 @@ func (op patches) GPU(b *gpu.Build) (gpu.Kernel, error) {
 	b.In(Offset).Layout.Slack, b.In(Mask).Layout.Slack = ops.Strided, ops.Strided
 	return gpu.KernelFunc(func(r *gpu.Recorder) error {
 		d, image, out := op.conv, r.In(Image), r.Out(0)
+		if image.Size() == 0 {
+			r.Fill(gpu.Address(out), 0, out.Extent().Size())
+			return nil
+		}
 		pair := func(v []int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
 		s := sampling{
 			batch: int32(out.Dim(0)), in: pair(image.Shape()[2:]), out: pair(out.Shape()[2:]),

@@ -17,6 +17,9 @@ func (c *Case) checkGPU() error {
 		return nil //nolint:nilerr // the GPU tests that skip give the reason
 	}
 	for _, f := range []form{plain, symbolicRows, allSymbolic} {
+		if _, isOp := c.Op.(ops.Op); f.hides() && !isOp && c.WantErr != "" {
+			continue // a Composite checks its extents only where they are known at load
+		}
 		got, err := c.runForm(f, ops.Def{}, nil, bevrt.WithDevice(device), bevrt.WithLogger(silent))
 		if f.hides() && (errors.Is(err, errLoad) || err != nil && c.WantErr != "") { // the message may quote a symbol
 			continue

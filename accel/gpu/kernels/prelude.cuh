@@ -176,9 +176,42 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
   T at[N];
 };
 
-// load reads and converts N elements. N is a power of two, and from is aligned as their Vector.
+// Word is the built-in type that moves a Vector's bytes. The compiler splits up copies of other structs.
+template <int Bytes> struct Word { using Type = uint4; };
+template <> struct Word<8> { using Type = uint2; };
+template <> struct Word<4> { using Type = uint32; };
+template <> struct Word<2> { using Type = uint16; };
+template <> struct Word<1> { using Type = uint8; };
+
+// read_vector reads N elements. N is a power of two, and from is aligned as their Vector. Unless
+// wanted, it gives zeros but still reads, since a branch would keep several reads from overlapping.
+template <int N, class T> INLINE Vector<T, N> read_vector(const T* from, bool wanted = true) {
+  using W = typename Word<sizeof(T) * N>::Type;
+  Vector<T, N> raw;
+#pragma unroll
+  for (int i = 0; i < sizeof(raw) / sizeof(W); i++) {
+    W word = reinterpret_cast<const W*>(from)[i];
+    if constexpr (sizeof(W) == 16) word.z &= -uint32(wanted), word.w &= -uint32(wanted);
+    if constexpr (sizeof(W) >= 8) word.x &= -uint32(wanted), word.y &= -uint32(wanted);
+    else word &= -uint32(wanted);
+    memcpy(reinterpret_cast<W*>(&raw) + i, &word, sizeof(W));
+  }
+  return raw;
+}
+
+template <class T, int N> INLINE void write_vector(void* to, const Vector<T, N>& raw) {
+  using W = typename Word<sizeof(raw)>::Type;
+#pragma unroll
+  for (int i = 0; i < sizeof(raw) / sizeof(W); i++) {
+    W word;
+    memcpy(&word, reinterpret_cast<const W*>(&raw) + i, sizeof(W));
+    static_cast<W*>(to)[i] = word;
+  }
+}
+
+// load reads and converts N elements, aligned as for read_vector.
 template <int N, class V, class T> INLINE void load(V (&values)[N], const T* from) {
-  Vector<T, N> raw = *reinterpret_cast<const Vector<T, N>*>(from);
+  Vector<T, N> raw = read_vector<N>(from);
 #pragma unroll
   for (int i = 0; i < N; i++) values[i] = V(raw.at[i]);
 }
@@ -189,12 +222,12 @@ template <int N, class V, class T> INLINE void store(T* to, const V (&values)[N]
     Vector<uint32, N / 2> raw;
 #pragma unroll
     for (int i = 0; i < N / 2; i++) raw.at[i] = pack<T>(values[2 * i], values[2 * i + 1]);
-    *reinterpret_cast<Vector<uint32, N / 2>*>(to) = raw;
+    write_vector(to, raw);
   } else {
     Vector<T, N> raw;
 #pragma unroll
     for (int i = 0; i < N; i++) raw.at[i] = T(values[i]);
-    *reinterpret_cast<Vector<T, N>*>(to) = raw;
+    write_vector(to, raw);
   }
 }
 

@@ -53,13 +53,16 @@ template <int Count, int Sweep> struct Lookups {
 };
 
 // Each block computes Rows × Columns results. Float32 uses tensor cores only if TF32, and
-// group products serve where each warp has 16 whole rows.
-template <class T, class Out, template <int, int> class Source, int Rows, int Columns, int WarpsDown, int WarpsAcross, int Stages, bool TF32>
+// group products serve where each warp has 16 whole rows. Whole says that rows of results come in eights.
+template <class T, class Out, template <int, int> class Source, int Rows, int Columns, int WarpsDown, int WarpsAcross, int Stages, bool TF32, bool Whole>
 __global__ void __launch_bounds__(WarpsDown * WarpsAcross * 32)
 tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Out* residual, const int* table, Extent true_rows, Tiling s) {
   constexpr int threads = WarpsDown * WarpsAcross * 32, per_chunk = 16 / sizeof(T), per_stage = 8 * per_chunk;
   constexpr int down = Rows / WarpsDown / 16, across = Columns / WarpsAcross / 8, sweep = threads / 8;
   constexpr bool grouped = has_group_products && narrow<T> && down == 1 && WarpsAcross == 1 && WarpsDown % 4 == 0;
+  // The filters are dealt out so that the pairs which a thread sums make up runs of neighbours.
+  constexpr int run = across >= 4 ? 8 : 4;
+  auto filter_at = [](int row) { return row / (4 * run) * (4 * run) + row % 8 / 2 * run + row % (4 * run) / 8 * 2 + row % 2; };
   const int rows = true_rows, tiles_across = (s.filters + Columns - 1) / Columns;
   const int first_row = blockIdx.x / tiles_across * Rows, first_column = blockIdx.x % tiles_across * Columns;
   if (first_row >= rows) return;
@@ -82,7 +85,7 @@ tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Ou
     }
 #pragma unroll
     for (int i = 0; i * sweep < Columns; i++) {
-      int filter = first_column + own + i * sweep;
+      int filter = first_column + filter_at(own + i * sweep);
       bool present = k < s.depth && filter < s.filters;
       if (Columns >= sweep || own < Columns) copy_async(tile + (Rows + i * sweep) * 8, weights + (present ? filter * s.weights_step + k : 0), present);
     }
@@ -145,30 +148,32 @@ tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Ou
     }
   }
 
-  const bool pairs = (s.filters | s.out_step | s.residual_step) % 2 == 0;
   const float least = s.relu ? 0 : -INFINITY;
 #pragma unroll
-  for (int j = 0; j < across; j++) {
-    int column = first_column + warp_column + j * 8 + lane % 4 * 2;
-    if (column >= s.filters) continue;
-    bool second = column + 1 < s.filters;
-    auto read = [&](float (&to)[2], const Out* from) {
-      if (pairs) load(to, from);
-      else to[0] = from[0], to[1] = from[second];
+  for (int j = 0; j < across; j += run / 2) {
+    const int column = first_column + warp_column + j * 8 + lane % 4 * run, left = s.filters - column;
+    if (left <= 0) continue;
+    auto read = [&](float (&to)[run], const Out* from) {
+      if constexpr (Whole) load(to, from);
+#pragma unroll
+      for (int e = 0; e < run && !Whole; e++) to[e] = from[min(e, left - 1)];
     };
-    float shift[2] = {};
+    float shift[run] = {};
     if (bias) read(shift, bias + column);
 #pragma unroll
     for (int i = 0; i < down * 2; i++) {
       int row = first_row + warp_row + i * 8 + lane / 4;
       if (row >= rows) continue;
-      float y[2] = {};
+      float y[run] = {};
       if (residual) read(y, residual + row * s.residual_step + column);
 #pragma unroll
-      for (int e = 0; e < 2; e++) y[e] = larger(sums[i / 2][j][i % 2 * 2 + e] + shift[e] + y[e], least);
+      for (int e = 0; e < run; e++) y[e] = larger(sums[i / 2][j + e / 2][i % 2 * 2 + e % 2] + shift[e] + y[e], least);
       Out* to = out + row * s.out_step + column;
-      if (pairs) store(to, y);
-      else to[second] = Out(y[1]), to[0] = Out(y[0]);
+      if constexpr (Whole) store(to, y);
+#pragma unroll
+      for (int e = 0; e < run && !Whole; e++) {
+        if (e < left) to[e] = Out(y[e]);
+      }
     }
   }
 }

@@ -8,7 +8,7 @@ INLINE void transpose_tile(Out* out, const In* in, int rows, int columns, int in
   for (int turn = 0; turn < side * side / InWidth / threads; turn++) {
     int at = (turn * threads + threadIdx.x) * InWidth, row = at / side, column = at % side;
     if (row >= rows || column >= columns) continue;
-    Vector<In, InWidth> raw = *reinterpret_cast<const Vector<In, InWidth>*>(in + row * in_step + column);
+    Vector<In, InWidth> raw = read_vector<InWidth>(in + row * in_step + column);
     EACH(InWidth) tile[row][column + e] = Out(raw.at[e]);
   }
   __syncthreads();
@@ -18,6 +18,6 @@ INLINE void transpose_tile(Out* out, const In* in, int rows, int columns, int in
     if (row >= rows || column >= columns) continue;
     Vector<Out, OutWidth> raw;
     EACH(OutWidth) raw.at[e] = tile[row + e][column];
-    *reinterpret_cast<Vector<Out, OutWidth>*>(out + column * out_step + row) = raw;
+    write_vector(out + column * out_step + row, raw);
   }
 }
