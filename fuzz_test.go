@@ -53,9 +53,8 @@ func tryModel(data []byte, edits uint64) (err error) {
 			m.edit()
 		}
 		inputs := m.inputs()
-		_, fastErr := runBriefly(g, inputs)
-		_, referenceErr := runBriefly(g, inputs, bevrt.WithReference())
-		if failure := errors.Join(fastErr, referenceErr); failure != nil && strings.Contains(failure.Error(), "panicked") {
+		failure := errors.Join(runBriefly(g, inputs), runBriefly(g, inputs, bevrt.WithReference()))
+		if failure != nil && strings.Contains(failure.Error(), "panicked") {
 			err = failure
 		}
 	})
@@ -65,15 +64,16 @@ func tryModel(data []byte, edits uint64) (err error) {
 	return err
 }
 
-func runBriefly(g *graph.Graph, inputs bevrt.Inputs, options ...bevrt.Option) (bevrt.Outputs, error) {
+func runBriefly(g *graph.Graph, inputs bevrt.Inputs, options ...bevrt.Option) error {
 	engine, err := bevrt.New(g, append(options, bevrt.WithThreads(1), bevrt.WithMemoryLimit(fuzzMemoryLimit))...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer engine.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), fuzzDeadline)
 	defer cancel()
-	return engine.Run(ctx, inputs)
+	_, err = engine.Run(ctx, inputs)
+	return err
 }
 
 // seedModels returns small models whose inputs have their test data as defaults.
@@ -163,7 +163,7 @@ func pluginSeeds(t testing.TB) (seeds [][]byte) {
 		g = &graph.Graph{Opsets: map[string]int{"": 17}}
 		g.Outputs = []graph.Port{{Name: "out", Value: build()[0]}}
 		data, err := onnx.Encode(g)
-		if _, runErr := runBriefly(g, nil); err != nil || runErr != nil {
+		if runErr := runBriefly(g, nil); err != nil || runErr != nil {
 			t.Fatalf("a seed does not run: %v", errors.Join(err, runErr))
 		}
 		seeds = append(seeds, data)

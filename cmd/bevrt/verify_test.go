@@ -75,3 +75,12 @@ func TestVerifyAllowsTiesAndNothingElse(t *testing.T) {
 		call(t, c.status, "verify", s.folder).says(c.says)
 	}
 }
+
+func TestNarrowVerifyLetsATenthOfTheProposalsGo(t *testing.T) {
+	s := newSketch(t, 0.99, 0.98, 0.97, 0.96, 0.95, 0.94, 0.93, 0.92, 0.91, 0.9, 0.89, 0.88)
+	s.save(s.node("rank", "TopK", s.node("heat", "Abs", s.x), graph.Constant("k", tensor.Vector[int64](10))))
+	for status, want := range [][]int64{{1, 0, 2, 3, 4, 5, 6, 7, 8, 10}, {1, 0, 2, 3, 4, 5, 6, 7, 11, 10}} {
+		saveTensor(t, filepath.Join(s.set, "output_0.pb"), tensor.Vector(want...))
+		call(t, status, "verify", s.folder, "--max-l2", "0.04").says("the 1 that pair worst")
+	}
+}
