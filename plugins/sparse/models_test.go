@@ -30,8 +30,8 @@ type model struct {
 	want    []bevrt.Outputs
 }
 
-func openModel(t testing.TB, folder, name string) model {
-	engine, err := bevrt.Open(filepath.Join(folder, name+".onnx"))
+func openModel(t testing.TB, folder, name string, options ...bevrt.Option) model {
+	engine, err := bevrt.Open(filepath.Join(folder, name+".onnx"), options...)
 	must(t, err)
 	t.Cleanup(func() { must(t, engine.Close()) })
 	m := model{Engine: engine}
@@ -86,6 +86,8 @@ func TestExportedEncoders(t *testing.T) {
 			}
 			checkPlan(t, m.Engine)
 
+			// With more threads, one that was late for every warm-up would grow its scratch memory now.
+			m = openModel(t, c.folder, c.name, bevrt.WithThreads(1))
 			frames := append(slices.Clone(m.inputs), withoutRows(m.inputs[0]))
 			runAll := func() {
 				for _, in := range frames {
