@@ -64,19 +64,26 @@ func shapes(tensors tensor.List) []string {
 	return list
 }
 
-// profile lists the steps in the order in which they run.
+// profile lists the steps in the order in which they run. One that repeats for each item of a batch is summed.
 func (p *profiler) profile() []stepProfile {
-	steps := []stepProfile{}
+	steps, places := []stepProfile{}, map[string]int{}
 	for i, step := range p.steps {
 		var times []float64
 		for _, s := range p.spans[i] {
 			times = append(times, milliseconds(s.elapsed))
 		}
-		if times != nil {
-			step.Millis = median(times)
-			step.Rate = rate(step.GFLOP, step.Millis)
-			steps = append(steps, step)
+		if times == nil {
+			continue
 		}
+		key := fmt.Sprintf("%q %q %q", step.Op, step.Nodes, step.Outputs)
+		if _, seen := places[key]; seen {
+			steps[places[key]].GFLOP += step.GFLOP
+		} else {
+			places[key], steps = len(steps), append(steps, step)
+		}
+		sum := &steps[places[key]]
+		sum.Millis += median(times)
+		sum.Rate = rate(sum.GFLOP, sum.Millis)
 	}
 	return steps
 }
