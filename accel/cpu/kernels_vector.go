@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
@@ -23,6 +24,8 @@ func vectorKernel(b *Build) ops.Kernel {
 		return castKernel(b)
 	case std.QuantizeLinear, std.DequantizeLinear:
 		return quantizeKernel(b)
+	case std.Pad:
+		return padKernel(b, op)
 	}
 	if b.In(0) == nil || b.In(0).Type != tensor.Float32 {
 		return nil
@@ -31,7 +34,17 @@ func vectorKernel(b *Build) ops.Kernel {
 	case fused.Attention:
 		return attentionKernel(b, op)
 	case std.Softmax:
-		return softmaxKernel(b, op)
+		return softmaxKernel(b, op.Axis, simd.Softmax)
+	case std.LogSoftmax:
+		return softmaxKernel(b, op.Axis, simd.LogSoftmax)
+	case std.ArgReduce:
+		return argReduceKernel(b, op)
+	case std.ScatterElements:
+		return scatterElementsKernel(b, op)
+	case std.NonMaxSuppression:
+		return suppressionKernel(b, op)
+	case std.RoiAlign:
+		return roiAlignKernel(b, op)
 	case std.LayerNormalization:
 		return layerNormKernel(b, op)
 	case std.Reduce:

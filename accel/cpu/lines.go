@@ -12,10 +12,10 @@ import (
 // lineFunc rewrites each line of n consecutive values. dst may be src.
 type lineFunc func(dst, src []float32, n int)
 
-func softmaxKernel(b *Build, op std.Softmax) ops.Kernel {
+func softmaxKernel(b *Build, axis int, rows func(isa ISA, dst, src []float32, n int)) ops.Kernel {
 	isa, order := b.ISA, keepOrder(b)
-	at := slices.Index(order, std.Axis(op.Axis, len(order)))
-	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { simd.Softmax(isa, dst, src, n) })
+	at := slices.Index(order, std.Axis(axis, len(order)))
+	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { rows(isa, dst, src, n) })
 }
 
 func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
@@ -101,15 +101,20 @@ type lines struct {
 // together is the number of lines that are transposed together.
 func (j *lines) together() int { return Blocks(perTask(4*j.n), lineValues) * lineValues }
 
+// transposed copies a task's lines into consecutive rows of scratch memory, and says where they lay.
+func (j *lines) transposed(w *Worker, index int) (rows []float32, place simd.Grid) {
+	blocks := Blocks(j.inner, j.together())
+	from, to := Block(j.inner, j.together(), index%blocks)
+	rows, place = Scratch[float32](w, (to-from)*j.n), simd.Grid{Offset: index/blocks*j.n*j.inner + from, Row: 1, Column: j.inner}
+	simd.Move(j.isa, rows, simd.Grid{Row: j.n, Column: 1}, j.src, place, to-from, j.n)
+	return rows, place
+}
+
 func (j *lines) Do(w *Worker, index int) {
 	if j.inner > 1 {
-		blocks := Blocks(j.inner, j.together())
-		from, to := Block(j.inner, j.together(), index%blocks)
-		rows, packed := Scratch[float32](w, (to-from)*j.n), simd.Grid{Row: j.n, Column: 1}
-		place := simd.Grid{Offset: index/blocks*j.n*j.inner + from, Row: 1, Column: j.inner}
-		simd.Move(j.isa, rows, packed, j.src, place, to-from, j.n)
+		rows, place := j.transposed(w, index)
 		j.f(rows, rows, j.n)
-		simd.Move(j.isa, j.dst, place, rows, packed, to-from, j.n)
+		simd.Move(j.isa, j.dst, place, rows, simd.Grid{Row: j.n, Column: 1}, len(rows)/j.n, j.n)
 		return
 	}
 	from, to := Block(j.outer, perTask(j.n), index)

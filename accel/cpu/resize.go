@@ -18,7 +18,7 @@ func resizeKernel(b *Build, op std.Resize) ops.Kernel {
 	return ops.KernelFunc(func(c *ops.Call) error {
 		in, out := c.In(0), c.Out(0)
 		sampling := func(axis int) std.Sampling { return op.Sampling(axis, in.Shape(), c.In(1), c.In(2), c.In(3)) }
-		j := resizing{isa, in, out, newFilter(c, sampling(2), in.Stride(2)), newFilter(c, sampling(3), in.Dim(1))}
+		j := resizing{isa, in, out, newFilter(c, sampling(2), in.Stride(2)), newFilter(c, sampling(3), 1).blend(c, in.Dim(1))}
 		return For(c, Blocks(out.Dim(0)*out.Dim(2), j.rowsPerTask()), j)
 	})
 }
@@ -63,11 +63,28 @@ func (f *filter) taps(output, channels int) simd.Taps {
 	return simd.Taps{Offsets: f.offsets[from:to], Weights: f.weights[from:to], Scale: 1, Count: 1, N: channels}
 }
 
+// blend spells the filter for a whole row of pixels. Outputs with fewer taps get absent ones.
+func (f filter) blend(c *ops.Call, channels int) Blend {
+	b := Blend{Count: len(f.starts) - 1, Columns: channels}
+	for output := range b.Count {
+		b.Terms = max(b.Terms, f.starts[output+1]-f.starts[output])
+	}
+	b.Src, b.Weights = Rows{Stride: channels, Index: ops.Scratch[int32](c, b.Count*b.Terms)}, ops.Scratch[float32](c, b.Count*b.Terms)
+	for i := range b.Weights {
+		b.Src.Index[i], b.Weights[i] = -1, 0
+		if tap := f.starts[i/b.Terms] + i%b.Terms; tap < f.starts[i/b.Terms+1] {
+			b.Src.Index[i], b.Weights[i] = int32(f.offsets[tap]), f.weights[tap]
+		}
+	}
+	return b
+}
+
 // resizing blends input rows into one that stays in cache, and then resamples that.
 type resizing struct {
-	isa          ISA
-	in, out      *tensor.Tensor
-	down, across filter
+	isa     ISA
+	in, out *tensor.Tensor
+	down    filter
+	across  Blend
 }
 
 func (j *resizing) rowsPerTask() int { return perTask(j.out.Dim(3) * j.out.Dim(1)) }
@@ -78,11 +95,13 @@ func (j *resizing) Do(w *Worker, index int) {
 	for row, end := Block(j.out.Dim(0)*height, j.rowsPerTask(), index); row < end; row++ {
 		taps := j.down.taps(row%height, channels)
 		taps.Count, taps.DstStep, taps.SrcStep = j.in.Dim(3), channels, j.in.Stride(3)
+		if taps.SrcStep == channels {
+			taps.Count, taps.N = 1, len(blended)
+		}
 		taps.Run(j.isa, blended, tensor.Data[float32](j.in)[row/height*j.in.Stride(0):])
 		dst := tensor.Data[float32](j.out)[j.out.Window().At(row/height, 0, row%height):]
-		for x := range j.out.Dim(3) {
-			taps = j.across.taps(x, channels)
-			taps.Run(j.isa, dst[x*j.out.Stride(3):], blended)
-		}
+		across := j.across
+		across.Src.Data, across.Dst = blended, Rows{Data: dst, Stride: j.out.Stride(3)}
+		across.Run(j.isa)
 	}
 }

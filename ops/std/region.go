@@ -46,16 +46,16 @@ func (NonMaxSuppression) Infer(c *ops.Check) error {
 	return c.Err()
 }
 
-// box is a rectangle's least and greatest coordinate on each axis.
-type box struct{ low, high [2]float64 }
+// Box is a rectangle's least and greatest coordinate on each axis.
+type Box struct{ Low, High [2]float64 }
 
-func (a box) area() float64 { return (a.high[0] - a.low[0]) * (a.high[1] - a.low[1]) }
+func (a Box) area() float64 { return (a.High[0] - a.Low[0]) * (a.High[1] - a.Low[1]) }
 
 // overlap is the intersection over the union.
-func (a box) overlap(b box) float64 {
+func (a Box) overlap(b Box) float64 {
 	shared := 1.0
-	for axis := range a.low {
-		side := min(a.high[axis], b.high[axis]) - max(a.low[axis], b.low[axis])
+	for axis := range a.Low {
+		side := min(a.High[axis], b.High[axis]) - max(a.Low[axis], b.Low[axis])
 		if side <= 0 {
 			return 0
 		}
@@ -64,8 +64,34 @@ func (a box) overlap(b box) float64 {
 	return shared / (a.area() + b.area() - shared)
 }
 
-// Reference is greedy. Of equal scores the earlier box goes first.
+// Survivors is the boxes of one image and class that [NonMaxSuppression] has kept so far.
+type Survivors interface {
+	Reset()
+	// Admit keeps a box, unless it overlaps a kept one by more than limit.
+	Admit(b Box, limit float32) bool
+}
+
+type boxList []Box
+
+func (l *boxList) Reset() { *l = (*l)[:0] }
+
+func (l *boxList) Admit(b Box, limit float32) bool {
+	if slices.ContainsFunc(*l, func(better Box) bool { return float32(b.overlap(better)) > limit }) {
+		return false
+	}
+	*l = append(*l, b)
+	return true
+}
+
+// Reference compares boxes one pair at a time.
 func (op NonMaxSuppression) Reference(c *ops.Call) error {
+	kept := ops.State[boxList](c)
+	*kept = ops.Scratch[Box](c, c.In(0).Dim(1))
+	return op.Select(c, kept)
+}
+
+// Select is greedy. Of equal scores the earlier box goes first.
+func (op NonMaxSuppression) Select(c *ops.Call, survivors Survivors) error {
 	setting := func(i int, fallback float64) float64 {
 		if c.In(i) == nil {
 			return fallback
@@ -73,22 +99,23 @@ func (op NonMaxSuppression) Reference(c *ops.Call) error {
 		return element[float64](c.In(i), 0)
 	}
 	most, limit, threshold := setting(2, 0), float32(setting(3, 0)), setting(4, math.Inf(-1))
-	boxes := tensor.Cast[box](floats(c, 0))
+	boxes := tensor.Cast[Box](floats(c, 0))
 	for i, b := range boxes {
-		for axis := range b.low {
-			from, to := b.low[axis], b.high[axis]
+		for axis := range b.Low {
+			from, to := b.Low[axis], b.High[axis]
 			if op.Centred {
 				from, to = from-to/2, from+to/2
 			}
-			boxes[i].low[axis], boxes[i].high[axis] = min(from, to), max(from, to)
+			boxes[i].Low[axis], boxes[i].High[axis] = min(from, to), max(from, to)
 		}
 	}
 	classes, n := c.In(1).Dim(1), c.In(1).Dim(2)
-	scores, order, kept := ops.Scratch[float64](c, n), ops.Scratch[int](c, n), ops.Scratch[box](c, n)
+	scores, room := ops.Scratch[float64](c, n), ops.Scratch[int](c, n)
 	rows := ops.Output[int64](c, 0)[:0]
 	for line := range c.In(1).Dim(0) * classes {
 		tensor.Load(scores, c.In(1), line*n)
-		order, kept = order[:0], kept[:0]
+		survivors.Reset()
+		order, kept := room[:0], 0.0
 		for i, score := range scores {
 			if score > threshold {
 				order = append(order, i)
@@ -99,12 +126,11 @@ func (op NonMaxSuppression) Reference(c *ops.Call) error {
 			if err := c.Err(); err != nil {
 				return err
 			}
-			if float64(len(kept)) >= most {
+			if kept >= most {
 				break
 			}
-			candidate := boxes[line/classes*n+i]
-			if !slices.ContainsFunc(kept, func(better box) bool { return float32(candidate.overlap(better)) > limit }) {
-				kept, rows = append(kept, candidate), append(rows, int64(line/classes), int64(line%classes), int64(i))
+			if survivors.Admit(boxes[line/classes*n+i], limit) {
+				kept, rows = kept+1, append(rows, int64(line/classes), int64(line%classes), int64(i))
 			}
 		}
 	}
@@ -137,52 +163,69 @@ func (op RoiAlign) Infer(c *ops.Check) error {
 	return c.Err()
 }
 
-// bins is how a region is divided along one axis.
-type bins struct{ start, size, samples float64 }
+// Bins is how a region is divided along one axis.
+type Bins struct {
+	start, size float64
+	// Samples is the whole number of points in each bin.
+	Samples float64
+}
 
-func (op RoiAlign) bins(from, to float64, count int) bins {
+// Divide sets the bins of every region, down and across.
+func (op RoiAlign) Divide(c *ops.Call, bins [][2]Bins) error {
+	regions := floats(c, 1)
+	for r := range bins {
+		rows, columns := op.bins(regions[4*r+1], regions[4*r+3], op.Height), op.bins(regions[4*r], regions[4*r+2], op.Width)
+		if !(max(rows.Samples, columns.Samples) <= maxBinSamples) {
+			return fmt.Errorf("region %d needs %v by %v samples in a bin, above the limit of %d a side", r, rows.Samples, columns.Samples, maxBinSamples)
+		}
+		bins[r] = [2]Bins{rows, columns}
+	}
+	return nil
+}
+
+func (op RoiAlign) bins(from, to float64, count int) Bins {
 	start, length := from*float64(op.Scale), (to-from)*float64(op.Scale)
 	if op.Coordinates == "half_pixel" {
 		start -= 0.5
 	} else {
 		length = max(length, 1)
 	}
-	b := bins{start, length / float64(count), float64(op.Samples)}
+	b := Bins{start, length / float64(count), float64(op.Samples)}
 	if op.Samples <= 0 {
-		b.samples = max(math.Ceil(float64(float32(b.size))), 0)
+		b.Samples = max(math.Ceil(float64(float32(b.size))), 0)
 	}
 	return b
 }
 
-// point returns where a sample lies, clamped to the image, and whether it is within a pixel of that.
-func (b bins) point(bin, sample, extent int) (float64, bool) {
-	x := b.start + (float64(bin)+(float64(sample)+0.5)/b.samples)*b.size
+// Point returns where a sample lies, clamped to the image, and whether it is within a pixel of that.
+func (b Bins) Point(bin, sample, extent int) (float64, bool) {
+	x := b.start + (float64(bin)+(float64(sample)+0.5)/b.Samples)*b.size
 	return min(max(x, 0), float64(extent-1)), x >= -1 && x <= float64(extent)
 }
 
 // Reference averages a grid of bilinear samples in each bin. Mode "max" takes, as ONNX
 // defines it, the largest of the samples' weighted corners.
 func (op RoiAlign) Reference(c *ops.Call) error {
-	x, regions, images := floats(c, 0), floats(c, 1), c.Ints(2)
+	x, images, bins := floats(c, 0), c.Ints(2), ops.Scratch[[2]Bins](c, c.In(1).Dim(0))
 	if err := Positions(images, c.In(0).Shape(), 0); err != nil {
+		return err
+	}
+	if err := op.Divide(c, bins); err != nil {
 		return err
 	}
 	channels, spatial, area := c.In(0).Dim(1), c.In(0).Shape()[2:], op.Height*op.Width
 	y := ops.Scratch[float64](c, channels*area)
 	for r, image := range images {
-		rows, columns := op.bins(regions[4*r+1], regions[4*r+3], op.Height), op.bins(regions[4*r], regions[4*r+2], op.Width)
-		if !(max(rows.samples, columns.samples) <= maxBinSamples) {
-			return fmt.Errorf("region %d needs %v by %v samples in a bin, above the limit of %d a side", r, rows.samples, columns.samples, maxBinSamples)
-		}
+		rows, columns := bins[r][0], bins[r][1]
 		clear(y)
-		planes, samples := x[image*channels*spatial.Size():], int(rows.samples*columns.samples)
+		planes, samples := x[image*channels*spatial.Size():], int(rows.Samples*columns.Samples)
 		for bin := range area {
 			if err := c.Err(); err != nil {
 				return err
 			}
 			for sample := range samples {
-				row, nearRow := rows.point(bin/op.Width, sample/int(columns.samples), spatial[0])
-				column, nearColumn := columns.point(bin%op.Width, sample%int(columns.samples), spatial[1])
+				row, nearRow := rows.Point(bin/op.Width, sample/int(columns.Samples), spatial[0])
+				column, nearColumn := columns.Point(bin%op.Width, sample%int(columns.Samples), spatial[1])
 				var taps [4]tap
 				if nearRow && nearColumn {
 					GridSample{PaddingMode: "border"}.taps(taps[:], []float64{row, column}, spatial)

@@ -129,6 +129,21 @@ func (r Resize) inferSizes(c *ops.Check, shape graph.Shape) {
 	}
 }
 
+// Expand drops a node that is known to resize nothing.
+func (r Resize) Expand(p ops.Patch) error {
+	n := p.Node()
+	x, sizes := n.Input(0), n.Input(resizeSizes)
+	if r.crops() || sizes == nil || sizes.Const == nil || sizes.Const.Size() == 0 || !x.Static() {
+		return nil
+	}
+	for axis := range x.Shape {
+		if !r.Sampling(axis, x.Shape.Ints(0), nil, nil, sizes.Const.Dense()).Identity() {
+			return nil
+		}
+	}
+	return builder{p}.result(x)
+}
+
 // Reference resamples one axis at a time, those that shrink first. Integers are rounded.
 func (r Resize) Reference(c *ops.Call) error {
 	var buffer [tensor.MaxRank]int

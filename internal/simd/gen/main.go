@@ -23,6 +23,7 @@ var families = []vec.Family{
 	foldFamily,
 	depthwiseFamily,
 	narrowFamily,
+	headsFamily,
 }
 
 // onlyX86 marks the kernels that NEON leaves to their portable twins.
