@@ -33,15 +33,14 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	if c == nil {
 		return nil, nil
 	}
-	if c.suitsLines() {
-		return newDepthwiseConv(c, filters[0]), nil
+	if filters = c.joinGroups(filters); c.suitsLines() {
+		return newLineConv(b, c, filters), nil
 	}
-	filters = c.joinGroups(filters)
 	if c.suitsStaging() {
 		return newStagedConv(b, c, filters[0])
 	}
 	if form := c.cheapestForm(b); form != nil && b.Quantization == nil {
-		return newWinogradConv(b, c, filters[0], form)
+		return newWinogradOrDirect(b, c, filters, form)
 	}
 	return newDirectConv(b, c, filters)
 }

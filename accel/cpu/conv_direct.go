@@ -29,7 +29,7 @@ type phase struct {
 }
 
 func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error) {
-	k := &directConv{convolution: c, phases: c.arrangeTaps(), depthwise: c.groups > 1 && c.inputs == 1 && c.outputs == 1}
+	k := &directConv{convolution: c, phases: c.arrangeTaps(), depthwise: c.depthwise()}
 	if k.depthwise {
 		groups = groups[:1]
 		groups[0].N, groups[0].NStride = c.groups, c.kernel.size()

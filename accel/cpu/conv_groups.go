@@ -7,7 +7,7 @@ func (c *convolution) joinGroups(filters []Matrix) []Matrix {
 	for joined > 1 && c.groups%joined != 0 {
 		joined--
 	}
-	if joined < 2 || c.inputs*c.outputs == 1 {
+	if joined < 2 || c.depthwise() {
 		return filters
 	}
 	taps, inputs, outputs := c.kernel.size(), joined*c.inputs, joined*c.outputs

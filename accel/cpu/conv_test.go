@@ -71,9 +71,9 @@ func TestDepthwiseAndNarrowGroupsMatchReference(t *testing.T) {
 			return rapid.SliceOfN(rapid.SampledFrom(values), n, n).Draw(t, label)
 		}
 		window := std.Window{
-			KernelShape: draw("kernel", 2, 3, 5, 7), Strides: draw("strides", 2, 1, 2), Dilations: draw("dilations", 2, 1, 1, 1, 2, 3), Pads: draw("pads", 4, 0, 1, 2, 3, 8),
+			KernelShape: draw("kernel", 2, 3, 3, 3, 5, 7), Strides: draw("strides", 2, 1, 2), Dilations: draw("dilations", 2, 1, 1, 1, 2, 3), Pads: draw("pads", 4, 0, 1, 1, 2, 4),
 		}
-		groups, each := optest.Extent(t, "channels", 40), draw("group width", 1, 1, 1, 1, 2, 4)[0]
+		groups, each := optest.Extent(t, "channels", 40), draw("group width", 1, 1, 1, 3, 4, 16)[0]
 		groups = cpu.Blocks(groups, each)
 		x := tensor.Shape{rapid.IntRange(1, 2).Draw(t, "batch"), groups * each, rapid.IntRange(1, 3).Draw(t, "height"), rapid.IntRange(1, 20).Draw(t, "width")}
 		for axis, taps := range window.KernelShape {
@@ -152,6 +152,11 @@ func TestConvInManyTasks(t *testing.T) {
 		layer(1, 9, 6, 5, 70, 4, 1),
 		layer(1, 2, 3, 2100, 5, 3, 2),
 	})
+}
+
+// With symbolic extents these keep two methods, and the two sizes take one each.
+func TestConvOfUnknownSize(t *testing.T) {
+	optest.Run(t, ops.Def{}, []optest.Case{layer(1, 40, 3, 4, 33, 3, 1), layer(1, 40, 24, 24, 33, 3, 1)})
 }
 
 func BenchmarkConv(b *testing.B) {

@@ -18,6 +18,7 @@ const (
 	worthwhile          = 0.75
 	mostWinogradWeights = 40 << 20 // bytes
 	assumedExtent       = 64       // of an image axis that is not known at load
+	smallExtent         = 4        // the least that such an axis is likely to have
 )
 
 // cheapestForm returns the Winograd form that is fastest for the node, or nil if none beats the
@@ -27,36 +28,68 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 		max(c.inputs, c.outputs) > simd.MaxChannels {
 		return nil
 	}
+	size, narrow := outputSize(b, assumedExtent), c.narrowsPoints(b)
+	var best *simd.Winograd
+	least := worthwhile * c.cost(narrow, size, 0, 0, 3)
+	for i := range simd.Winograds {
+		form := &simd.Winograds[i]
+		if c.stride != (triple{1, form.Stride, form.Stride}) {
+			continue
+		}
+		filters, _ := distinctRows(form.Filter)
+		cost := c.cost(narrow, size, form.Tile, form.Patch, len(filters))
+		if cost < least && len(filters)*len(filters)*4*c.inputs*c.outputs <= mostWinogradWeights {
+			best, least = form, cost
+		}
+	}
+	return best
+}
+
+// outputSize returns the batch, height and width, with an assumption for the extents not known at load.
+func outputSize(b *Build, assumed int) triple {
 	extent := func(axis, assumed int) int {
 		if n, known := b.Out(0).Shape[axis].Int(); known {
 			return n
 		}
 		return assumed
 	}
-	batch, height, width := extent(0, 1), extent(2, assumedExtent), extent(3, assumedExtent)
+	return triple{extent(0, 1), extent(2, assumed), extent(3, assumed)}
+}
+
+// cost prices an output size, given the sides of a form's tile, patch and weights. The direct method has no tile.
+func (c *convolution) cost(narrow bool, size triple, tile, patch, filter int) float64 {
 	inputs, outputs := Blocks(c.inputs, c.isa.Lanes()), Blocks(c.outputs, c.isa.Lanes())
-	product, weights := float64(c.inputs*outputs), float64(weightPrice*4*c.inputs*c.outputs)
-	transform := float64(transformPrice)
-	if c.narrowsPoints(b) {
+	product, weights := float64(c.inputs*outputs), float64(filter*filter*weightPrice*4*c.inputs*c.outputs)
+	transform := transformPrice
+	if narrow {
 		product, weights, transform = product/2, weights/2, transform+narrowingPrice
 	}
-
-	var best *simd.Winograd
-	least := worthwhile * 9 * (float64(batch*height*width)*product + weights)
-	for i := range simd.Winograds {
-		form := &simd.Winograds[i]
-		if c.stride != (triple{1, form.Stride, form.Stride}) {
-			continue
-		}
-		tiles := Blocks(batch*Blocks(height, form.Tile)*Blocks(width, form.Tile), 6) * 6
-		filters, _ := distinctRows(form.Filter)
-		cost := float64(tiles*form.Patch*form.Patch)*(product+transform*float64(inputs+outputs)) +
-			float64(len(filters)*len(filters))*weights
-		if cost < least && len(filters)*len(filters)*4*c.inputs*c.outputs <= mostWinogradWeights {
-			best, least = form, cost
-		}
+	if tile == 0 {
+		return float64(filter*filter*size.size())*product + weights
 	}
-	return best
+	tiles := Blocks(size[0]*Blocks(size[1], tile)*Blocks(size[2], tile), 6) * 6
+	return float64(tiles*patch*patch)*(product+float64(transform*(inputs+outputs))) + weights
+}
+
+// newWinogradOrDirect keeps the direct method too where an image of unknown size may turn out so
+// small that fetching the form's larger weights would take most of the time.
+func newWinogradOrDirect(b *Build, c *convolution, filters []Matrix, form *simd.Winograd) (ops.Kernel, error) {
+	rows, _ := distinctRows(form.Filter)
+	narrow := c.narrowsPoints(b)
+	pays := func(size triple) bool {
+		return c.cost(narrow, size, form.Tile, form.Patch, len(rows)) < c.cost(narrow, size, 0, 0, 3)
+	}
+	winograd, err := newWinogradConv(b, c, filters[0], form)
+	if err != nil || pays(outputSize(b, smallExtent)) {
+		return winograd, err
+	}
+	direct, err := newDirectConv(b, c, filters)
+	return ops.KernelFunc(func(call *ops.Call) error {
+		if out := call.Out(0); pays(triple{out.Dim(0), out.Dim(2), out.Dim(3)}) {
+			return winograd.Run(call)
+		}
+		return direct.Run(call)
+	}), err
 }
 
 // narrowsPoints reports that the precision allows 16-bit products. The transforms magnify their

@@ -21,6 +21,8 @@ const (
 	deepBlock = 1 << 19
 	// leastWork is the multiply-adds that are worth handing to another thread.
 	leastWork = 1 << 18
+	// fetchRows is the rows whose arithmetic takes as long as fetching B from memory.
+	fetchRows = 24
 )
 
 // newSplit divides one of count equal products of rows×depth×columns into blocks of at most
@@ -28,7 +30,7 @@ const (
 func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split {
 	width := isa.PanelWidth(columns) // paired panels divide it
 	s := split{threads: threads, rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
-	work := rows * max(depth, 16) * max(columns, isa.Lanes())
+	work := max(rows, fetchRows) * max(depth, 16) * max(columns, isa.Lanes())
 	share := min(Blocks(threads, count), max(work/leastWork, 1))
 	s.sections = min(Blocks(columns, width), max(share*leastRows/rows, 1), share)
 	share = Blocks(share, s.sections)

@@ -5,32 +5,39 @@ import (
 	"unsafe"
 )
 
-// DepthwiseLine is a line of channels-last pixels from a filter with its own weights for each channel:
+// FilterLine is a line of channels-last pixels from a convolution:
 //
-//	Dst[i][n] = clamp(Bias[n] + Σ_y Σ_x Src[y][First+i*Stride+x][n] * Weights[y][x][n] + Residual[i][n])
+//	Dst[i][n] = clamp(Bias[n] + Σ Src[y][First+i*Stride+x][k] * Weights[y][k][x][n] + Residual[i][n])
 //
-// for i < Count, n < len(Bias), y < Lines and x < Taps. Columns outside [0, Width) are left out.
-type DepthwiseLine struct {
+// for i < Count, n < len(Bias), y < Lines, k < Depth and x < Taps. Columns outside [0, Width) are
+// left out. A Depth of 0 is a depthwise filter: channel n reads Src[y][...][n] with Weights[y][x][n].
+type FilterLine struct {
 	Dst, Src, Residual             []float32 // the last is optional, and may be Dst
 	DstStep, SrcStep, ResidualStep int       // from one pixel to the next
 	LineStep                       int       // from one line of Src to the next
 	Weights, Bias                  []float32
-	TapStep                        int // from one tap of Weights to the next
+	Depth, ChannelStep             int // the channels of Src, and the step between them
 	Count, First, Width, Lines     int
-	Taps, Stride                   int // see [HasDepthwiseLine]
+	Taps, Stride                   int // see [HasFilterLine]
 	Lo, Hi                         float32
 }
 
-// HasDepthwiseLine reports whether [DepthwiseLine] takes a filter of this width and stride.
-func HasDepthwiseLine(taps, stride int) bool {
-	return slices.Contains(lineFilters, [2]int{taps, stride})
+// HasFilterLine reports whether [FilterLine] takes a filter of this width, stride and kind.
+func HasFilterLine(taps, stride int, depthwise bool) bool {
+	return slices.Contains(lineFilters, lineFilter{taps, stride, depthwise})
 }
 
-// depthwiseArgs has its steps and offsets in bytes. The kernel uses it up.
-type depthwiseArgs struct {
+type lineFilter struct {
+	taps, stride int
+	depthwise    bool
+}
+
+// filterArgs has its steps and offsets in bytes. The kernel uses it up.
+type filterArgs struct {
 	dst, src, residual, weights, bias *float32
 	dstAt, srcAt, residualAt          int
 	dstStep, srcStep, residualStep    int
+	depth, channelStep                int
 	lineStep, tapStep                 int
 	filter, channels, count           int
 	column, width, lines              int
@@ -38,30 +45,33 @@ type depthwiseArgs struct {
 }
 
 // Run computes the line. It panics if a slice is too short.
-func (l *DepthwiseLine) Run(isa ISA) {
+func (l *FilterLine) Run(isa ISA) {
 	first := func(values []float32, lastPixel int) *float32 {
 		_ = values[lastPixel+len(l.Bias)-1]
 		return &values[0]
 	}
-	p := depthwiseArgs{
+	p := filterArgs{
 		dst: first(l.Dst, (l.Count-1)*l.DstStep), bias: &l.Bias[0], srcAt: l.First * l.SrcStep * floatSize,
 		dstStep: l.DstStep * floatSize, srcStep: l.SrcStep * floatSize, residualStep: l.ResidualStep * floatSize,
-		lineStep: l.LineStep * floatSize, tapStep: l.TapStep * floatSize,
-		filter: slices.Index(lineFilters, [2]int{l.Taps, l.Stride}), channels: len(l.Bias), count: l.Count,
+		lineStep: l.LineStep * floatSize, tapStep: len(l.Bias) * floatSize, depth: max(l.Depth, 1), channelStep: l.ChannelStep * floatSize,
+		filter: slices.Index(lineFilters, lineFilter{l.Taps, l.Stride, l.Depth == 0}), channels: len(l.Bias), count: l.Count,
 		column: l.First, width: l.Width, lo: l.Lo, hi: l.Hi,
 	}
 	if l.Lines > 0 && l.Width > 0 {
-		p.lines, p.src = l.Lines, first(l.Src, (l.Lines-1)*l.LineStep+(l.Width-1)*l.SrcStep)
-		p.weights = first(l.Weights, (l.Lines*l.Taps-1)*l.TapStep)
+		last := (l.Lines-1)*l.LineStep + (l.Width-1)*l.SrcStep
+		if l.Depth > 0 {
+			last += (l.Depth-1)*l.ChannelStep + 1 - len(l.Bias)
+		}
+		p.lines, p.src, p.weights = l.Lines, first(l.Src, last), first(l.Weights, (l.Lines*p.depth*l.Taps-1)*len(l.Bias))
 	}
 	if l.Residual != nil {
 		p.residual = first(l.Residual, (l.Count-1)*l.ResidualStep)
 	}
-	depthwiseLine(isa, &p)
+	filterLine(isa, &p)
 }
 
-func depthwiseLinePortable(p *depthwiseArgs) {
-	taps, stride := lineFilters[p.filter][0], lineFilters[p.filter][1]
+func filterLinePortable(p *filterArgs) {
+	f := lineFilters[p.filter]
 	var block [64]float32
 	for i := range p.count {
 		for channel := 0; channel < p.channels; channel += len(block) {
@@ -70,12 +80,20 @@ func depthwiseLinePortable(p *depthwiseArgs) {
 				return unsafe.Slice((*float32)(unsafe.Add(unsafe.Pointer(base), offset+channel*floatSize)), len(sums))
 			}
 			copy(sums, at(p.bias, 0))
-			column := p.column + i*stride
-			for y := range p.lines {
-				for x := max(-column, 0); x < min(taps, p.width-column); x++ {
-					src, weights := at(p.src, y*p.lineStep+(column+x)*p.srcStep), at(p.weights, (y*taps+x)*p.tapStep)
-					for n := range sums {
-						sums[n] += src[n] * weights[n]
+			column := p.column + i*f.stride
+			for row := range p.lines * p.depth {
+				line := row/p.depth*p.lineStep + row%p.depth*p.channelStep
+				for x := max(-column, 0); x < min(f.taps, p.width-column); x++ {
+					pixel, weights := line+(column+x)*p.srcStep, at(p.weights, (row*f.taps+x)*p.tapStep)
+					if f.depthwise {
+						for n, value := range at(p.src, pixel) {
+							sums[n] += value * weights[n]
+						}
+						continue
+					}
+					value := rowOf(p.src, 1, pixel, 1)[0]
+					for n, weight := range weights {
+						sums[n] += value * weight
 					}
 				}
 			}

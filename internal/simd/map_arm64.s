@@ -1452,8 +1452,8 @@ end196:
 	BNE end204
 	// Cos
 	MOVD $0, R5
-	MOVD mapArgs_n+0(R1), R1
-	CMP $4, R1
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
 	BLT end205
 loop206:
 	FMOVQ 0(R3), F0
@@ -1489,13 +1489,13 @@ loop206:
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
 	WORD $0x3ca56840 // str q0, [x2, x5]
 	ADD $16, R5, R5
-	SUB $4, R1, R1
-	CMP $4, R1
+	SUB $4, R6, R6
+	CMP $4, R6
 	BGE loop206
 end205:
-	CMP $0, R1
+	CMP $0, R6
 	BLE end207
-	TBZ $2, R1, part208
+	TBZ $2, R6, part208
 	FMOVQ 0(R3), F0
 done209:
 	PRFM 2048(R3), PLDL1KEEP
@@ -1528,11 +1528,299 @@ done209:
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	TBZ $2, R1, part210
+	TBZ $2, R6, part210
 	WORD $0x3ca56840 // str q0, [x2, x5]
 done211:
 end207:
 end204:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $23, R5
+	BNE end212
+	// Swish
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end213
+loop214:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 896(R0), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 912(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 928(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e218822 // frintn v2.4s, v1.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	FMOVQ 944(R0), F3
+	FMOVQ 960(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 976(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 992(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop214
+end213:
+	CMP $0, R6
+	BLE end215
+	TBZ $2, R6, part216
+	FMOVQ 0(R3), F0
+done217:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 896(R0), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 912(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 928(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e218822 // frintn v2.4s, v1.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	FMOVQ 944(R0), F3
+	FMOVQ 960(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 976(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 992(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	TBZ $2, R6, part218
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done219:
+end215:
+end212:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $24, R5
+	BNE end220
+	// HardSwish
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end221
+loop222:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1008(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop222
+end221:
+	CMP $0, R6
+	BLE end223
+	TBZ $2, R6, part224
+	FMOVQ 0(R3), F0
+done225:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1008(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	TBZ $2, R6, part226
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done227:
+end223:
+end220:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $25, R5
+	BNE end228
+	// Gelu
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R1
+	CMP $4, R1
+	BLT end229
+loop230:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 1024(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F2
+	FMOVQ 1056(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1072(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1088(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1104(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1136(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1168(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1184(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1200(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1024(R0), F3
+	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
+	WORD $0x4e218843 // frintn v3.4s, v2.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	FMOVQ 944(R0), F4
+	FMOVQ 960(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	FMOVQ 976(R0), F4
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	FMOVQ 992(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x4e21a862 // fcvtns v2.4s, v3.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x4f375464 // shl v4.4s, v3.4s, #23
+	FMOVQ 0(R0), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	FMOVQ 0(R0), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
+	WORD $0x6e631c22 // bsl v2.16b, v1.16b, v3.16b
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R1, R1
+	CMP $4, R1
+	BGE loop230
+end229:
+	CMP $0, R1
+	BLE end231
+	TBZ $2, R1, part232
+	FMOVQ 0(R3), F0
+done233:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 1024(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F2
+	FMOVQ 1056(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1072(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1088(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1104(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1136(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1168(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1184(R0), F3
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	FMOVQ 1200(R0), F2
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	FMOVQ 1024(R0), F3
+	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
+	WORD $0x4e218843 // frintn v3.4s, v2.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	FMOVQ 944(R0), F4
+	FMOVQ 960(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	FMOVQ 976(R0), F4
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	FMOVQ 992(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x4e21a862 // fcvtns v2.4s, v3.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x4f375464 // shl v4.4s, v3.4s, #23
+	FMOVQ 0(R0), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	FMOVQ 0(R0), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
+	WORD $0x6e631c22 // bsl v2.16b, v1.16b, v3.16b
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	TBZ $2, R1, part234
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done235:
+end231:
+end228:
 	RET
 part8:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2140,26 +2428,92 @@ part202:
 	B done203
 part208:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
-	CBZ R1, done209
+	CBZ R6, done209
 	FMOVS 0(R3), F0
-	TBZ $1, R1, done209
+	TBZ $1, R6, done209
 	FMOVD 0(R3), F0
-	TBZ $0, R1, done209
-	ADD $(8), R3, R6
-	VLD1 (R6), V0.S[2]
+	TBZ $0, R6, done209
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
 	B done209
 part210:
-	CBZ R1, done211
+	CBZ R6, done211
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done211
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done211
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done211
+part216:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R6, done217
+	FMOVS 0(R3), F0
+	TBZ $1, R6, done217
+	FMOVD 0(R3), F0
+	TBZ $0, R6, done217
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
+	B done217
+part218:
+	CBZ R6, done219
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done219
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done219
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done219
+part224:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R6, done225
+	FMOVS 0(R3), F0
+	TBZ $1, R6, done225
+	FMOVD 0(R3), F0
+	TBZ $0, R6, done225
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
+	B done225
+part226:
+	CBZ R6, done227
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done227
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done227
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done227
+part232:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R1, done233
+	FMOVS 0(R3), F0
+	TBZ $1, R1, done233
+	FMOVD 0(R3), F0
+	TBZ $0, R1, done233
+	ADD $(8), R3, R6
+	VLD1 (R6), V0.S[2]
+	B done233
+part234:
+	CBZ R1, done235
 	ADD R5<<0, R2, R0
 	FMOVS F0, 0(R0)
-	TBZ $1, R1, done211
+	TBZ $1, R1, done235
 	ADD R5<<0, R2, R0
 	FMOVD F0, 0(R0)
-	TBZ $0, R1, done211
+	TBZ $0, R1, done235
 	ADD R5<<0, R2, R0
 	ADD $(8), R0, R0
 	VST1 V0.S[2], (R0)
-	B done211
+	B done235
 
 TEXT ·widenHalvesNEON(SB), $0-24
 	MOVD dst+0(FP), R0
@@ -2323,4 +2677,44 @@ DATA constants<>+864(SB)/8, $0x3c0888863c088886
 DATA constants<>+872(SB)/8, $0x3c0888863c088886
 DATA constants<>+880(SB)/8, $0xbe2aaaabbe2aaaab
 DATA constants<>+888(SB)/8, $0xbe2aaaabbe2aaaab
-GLOBL constants<>(SB), RODATA|NOPTR, $896
+DATA constants<>+896(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+904(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+912(SB)/8, $0xc2c80000c2c80000
+DATA constants<>+920(SB)/8, $0xc2c80000c2c80000
+DATA constants<>+928(SB)/8, $0x4302000043020000
+DATA constants<>+936(SB)/8, $0x4302000043020000
+DATA constants<>+944(SB)/8, $0x3aaf64333aaf6433
+DATA constants<>+952(SB)/8, $0x3aaf64333aaf6433
+DATA constants<>+960(SB)/8, $0x3c1e5fb03c1e5fb0
+DATA constants<>+968(SB)/8, $0x3c1e5fb03c1e5fb0
+DATA constants<>+976(SB)/8, $0x3d6357f73d6357f7
+DATA constants<>+984(SB)/8, $0x3d6357f73d6357f7
+DATA constants<>+992(SB)/8, $0x3e75fd263e75fd26
+DATA constants<>+1000(SB)/8, $0x3e75fd263e75fd26
+DATA constants<>+1008(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1016(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1024(SB)/8, $0x40b3333340b33333
+DATA constants<>+1032(SB)/8, $0x40b3333340b33333
+DATA constants<>+1040(SB)/8, $0xb284d83bb284d83b
+DATA constants<>+1048(SB)/8, $0xb284d83bb284d83b
+DATA constants<>+1056(SB)/8, $0x3506254d3506254d
+DATA constants<>+1064(SB)/8, $0x3506254d3506254d
+DATA constants<>+1072(SB)/8, $0xb6e7e242b6e7e242
+DATA constants<>+1080(SB)/8, $0xb6e7e242b6e7e242
+DATA constants<>+1088(SB)/8, $0x38578d9638578d96
+DATA constants<>+1096(SB)/8, $0x38578d9638578d96
+DATA constants<>+1104(SB)/8, $0xb944786db944786d
+DATA constants<>+1112(SB)/8, $0xb944786db944786d
+DATA constants<>+1120(SB)/8, $0xb959174cb959174c
+DATA constants<>+1128(SB)/8, $0xb959174cb959174c
+DATA constants<>+1136(SB)/8, $0x3becbdbc3becbdbc
+DATA constants<>+1144(SB)/8, $0x3becbdbc3becbdbc
+DATA constants<>+1152(SB)/8, $0xbd57a95abd57a95a
+DATA constants<>+1160(SB)/8, $0xbd57a95abd57a95a
+DATA constants<>+1168(SB)/8, $0xbeeb148ebeeb148e
+DATA constants<>+1176(SB)/8, $0xbeeb148ebeeb148e
+DATA constants<>+1184(SB)/8, $0xbf9357c2bf9357c2
+DATA constants<>+1192(SB)/8, $0xbf9357c2bf9357c2
+DATA constants<>+1200(SB)/8, $0xbf7ffffbbf7ffffb
+DATA constants<>+1208(SB)/8, $0xbf7ffffbbf7ffffb
+GLOBL constants<>(SB), RODATA|NOPTR, $1216

@@ -21,7 +21,7 @@ var families = []vec.Family{
 	mapFamily,
 	moveFamily,
 	foldFamily,
-	depthwiseFamily,
+	filterFamily,
 	narrowFamily,
 	headsFamily,
 }

@@ -131,7 +131,14 @@ func erf(m *vec.Machine, x vec.Vec) vec.Vec {
 }
 
 func swish(m *vec.Machine, x vec.Vec) vec.Vec {
-	return m.Div(x, m.Add(exp(m, neg(m, x)), m.Const(1)))
+	power := m.Min(m.Max(m.Mul(x, m.Const(-math.Log2E)), m.Const(-100)), m.Const(130)) // the second is past infinity
+	return m.Div(x, m.Add(roughExp2(m, power), m.Const(1)))
+}
+
+// roughExp2 returns 2^x to about 2e-7, for x in [-250, 250].
+func roughExp2(m *vec.Machine, x vec.Vec) vec.Vec {
+	n := m.Round(x, vec.Nearest)
+	return m.Ldexp(polynomial(m, m.Sub(x, n), expTerms(math.Ln2, 5)), n)
 }
 
 func hardSwish(m *vec.Machine, x vec.Vec) vec.Vec {
@@ -144,8 +151,7 @@ func gelu(m *vec.Machine, x vec.Vec) vec.Vec {
 	const saturated = 5.6
 	size := m.Min(abs(m, x), m.Const(saturated))
 	power := polynomial(m, size, fit(func(t float64) float64 { return math.Log2(math.Erfc(t/math.Sqrt2) / 2) }, 0, saturated, 10))
-	n := m.Round(power, vec.Nearest)
-	tail := m.Only(m.Compare(size, vec.Less, m.Const(saturated)), m.Ldexp(polynomial(m, m.Sub(power, n), expTerms(math.Ln2, 5)), n))
+	tail := m.Only(m.Compare(size, vec.Less, m.Const(saturated)), roughExp2(m, power))
 	return m.Mul(x, m.Select(m.Compare(x, vec.Less, m.Zero()), tail, m.Sub(m.Const(1), tail)))
 }
 
