@@ -33,7 +33,10 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	if c == nil {
 		return nil, nil
 	}
-	if filters = c.joinGroups(filters); c.suitsLines() {
+	if b.Quantization == nil {
+		filters = c.joinGroups(filters)
+	}
+	if c.suitsLines() {
 		return newLineConv(b, c, filters), nil
 	}
 	if c.suitsStaging() {
