@@ -95,6 +95,14 @@ func TestMissingOperandBesideOneOfUnknownRank(t *testing.T) {
 	}
 }
 
+func TestSpareOutputOnAnInputOfUnknownRank(t *testing.T) {
+	g := &graph.Graph{Inputs: []*graph.Value{{Name: "x"}}}
+	g.Outputs = []graph.Port{{Name: "y", Value: g.Add("flatten", std.Flatten{}, 2, g.Inputs[0])[1]}}
+	if err := runBriefly(g, bevrt.Inputs{"x": tensor.Vector[float32](1)}); err == nil || !strings.Contains(err.Error(), "no output 1") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestBroadcastWeightsAreRefusedBeforePacking(t *testing.T) {
 	const side = 1 << 19
 	g := &graph.Graph{Inputs: []*graph.Value{graph.Input("x", tensor.Float32, graph.ShapeOf(1, side)...)}}

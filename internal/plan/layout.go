@@ -94,6 +94,9 @@ func (b *builder) view(n *graph.Node, op ops.Viewer) (bool, error) {
 	if !reshapes && (!transposes || !n.Inputs[0].Ranked) {
 		return false, nil
 	}
+	if len(n.Outputs) != 1 { // its shape rule will refuse it, once the ranks are known
+		return false, nil
+	}
 	if b.Remote != nil && !n.Outputs[0].Ranked { // only the host can copy a tensor of unknown rank
 		return false, nil
 	}
