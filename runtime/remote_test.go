@@ -269,7 +269,12 @@ func TestCloseFreesDeviceMemoryEvenAfterItRanOut(t *testing.T) {
 	wantError(t, err, "out of memory")
 	_, err = runOn(c, optest.Random(1, 100, 32))
 	check(t, err)
+	wantError(t, device.Close(), "close its engines first")
 	if check(t, engine.Close()); fake.Used() != before {
 		t.Errorf("%d bytes are in use, want %d", fake.Used(), before)
 	}
+	_, c = n.on(t, runtime.Config{Device: device})
+	check(t, device.Close())
+	_, err = runOn(c, optest.Random(1, 100, 32))
+	wantError(t, err, "device is closed")
 }

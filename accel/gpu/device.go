@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/internal/parallel"
@@ -38,6 +39,7 @@ type Device struct {
 	routines  routines
 	pinned    pinnedSet
 	movers    *parallel.Pool
+	streams   atomic.Int32 // that are open
 
 	mu       sync.Mutex
 	transfer *stream         // for copies outside any run
@@ -55,11 +57,11 @@ func New(driver Driver, options Options) (*Device, error) {
 	disk := cache{folder: options.Cache, scope: fmt.Sprint(info.Model, info.Arch, info.Versions)}
 	d.functions.driver, d.functions.cache = driver, disk
 	d.routines.device, d.routines.cache = d, disk
-	transfer, err := d.NewStream()
+	transfer, err := d.newStream()
 	if err != nil {
 		return nil, errors.Join(err, driver.Close())
 	}
-	d.transfer, d.movers = transfer.(*stream), parallel.NewPool(min(movers, runtime.GOMAXPROCS(0)))
+	d.transfer, d.movers = transfer, parallel.NewPool(min(movers, runtime.GOMAXPROCS(0)))
 	return d, nil
 }
 
@@ -70,7 +72,10 @@ func (d *Device) Name() string { return d.name }
 func (d *Device) Info() Info { return d.info }
 
 // Memory returns the free and the total bytes of the GPU.
-func (d *Device) Memory() (free, total int, err error) { return d.driver.Memory() }
+func (d *Device) Memory() (free, total int, err error) {
+	err = d.transferring(func(*stream) (err error) { free, total, err = d.driver.Memory(); return err })
+	return free, total, err
+}
 
 // Allocated is the bytes of weights and tensors that the device and its Engines hold, apart from the kernels' scratch memory.
 func (d *Device) Allocated() (size int) {
@@ -170,12 +175,16 @@ func (d *Device) transferring(queue func(*stream) error) error {
 	return errors.Join(queue(d.transfer), d.transfer.Sync())
 }
 
-// Close frees all that the device allocated, tensors included. Close its Engines first.
+// Close frees all that the device allocated, tensors included. It refuses while an
+// Engine on it has a Context that has run: close those first.
 func (d *Device) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.transfer == nil {
 		return nil
+	}
+	if d.streams.Load() > 1 {
+		return fmt.Errorf("%s is still in use: close its engines first", d.name)
 	}
 	d.movers.Close()
 	err := errors.Join(d.transfer.Close(), d.routines.close())

@@ -56,10 +56,24 @@ const (
 
 // NewStream returns an [accel.Queue].
 func (d *Device) NewStream() (accel.Stream, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.transfer == nil {
+		return nil, errClosed
+	}
+	s, err := d.newStream()
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (d *Device) newStream() (*stream, error) {
 	lane, err := d.driver.NewLane(d.options.Stream)
 	if err != nil {
 		return nil, err
 	}
+	d.streams.Add(1)
 	s := &stream{device: d, lane: lane, scratch: scratch{device: d}, staging: staging{device: d}, faultCopy: tensor.Aligned[byte](faultSize)}
 	if s.faultWord, err = d.driver.Alloc(faultSize); err == nil {
 		err = lane.Fill(s.faultWord, 0xff, faultSize)
@@ -115,6 +129,7 @@ func (s *stream) Close() error {
 	}
 	err := errors.Join(s.lane.Sync(), s.drop(), s.scratch.free(), s.staging.free(), s.device.driver.Free(s.faultWord), s.lane.Close())
 	s.lane = nil
+	s.device.streams.Add(-1)
 	return err
 }
 
