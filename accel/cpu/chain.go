@@ -46,7 +46,11 @@ func chainKernel(b *Build) ops.Kernel {
 				s.operands, s.sources = append(s.operands, in.Window().Broadcast(out.Shape())), append(s.sources, i)
 			}
 		}
-		s.plan(chainTile, s.operands)
+		if len(p.instructions) == 1 && len(s.sources) == 1 { // nothing has to stay in cache
+			s.plan(4*chainTile, s.operands)
+		} else {
+			s.plan(chainTile, s.operands)
+		}
 		for len(s.tables) < Threads(c) {
 			s.tables = append(s.tables, append([][]float32(nil), p.constants...))
 		}

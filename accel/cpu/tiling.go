@@ -77,9 +77,19 @@ func crossing(strides []int) int {
 }
 
 // tasks is the number of loop indices, and task the tiles of one.
-func (t *tiling) tasks() int { return Blocks(t.tiles, perTask(t.values)) }
+// Tasks are equal, and a few of them come in an even number, so that threads finish together.
+func (t *tiling) tasks() int {
+	tasks := Blocks(t.tiles, perTask(t.values))
+	if tasks > 1 {
+		tasks = min(tasks+tasks%2, t.tiles)
+	}
+	return tasks
+}
 
-func (t *tiling) task(index int) (from, to int) { return Block(t.tiles, perTask(t.values), index) }
+func (t *tiling) task(index int) (from, to int) {
+	from, count := evenPart(t.tiles, 1, t.tasks(), index)
+	return from, from + count
+}
 
 // tile is one box of a tiling.
 type tile struct {

@@ -3806,12 +3806,35 @@ loop351:
 
 loop353:
 	NOP
-	MOVQ BX, DI
-	MOVQ filterArgs_depth+0(AX), R8
-	CMPQ R8, $+1
-	JLT  end354
+	MOVQ       BX, DI
+	MOVQ       filterArgs_depth+0(AX), R8
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end354
+	LEAQ       (DI)(R8*4), R9
+	MOVQ       filterArgs_srcStep+0(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
 
-loop355:
+end354:
+	NOP
+	CMPQ R8, $+1
+	JLT  end355
+
+loop356:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -3827,19 +3850,9 @@ loop355:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end356
-	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y8, Y11, Y0
-
-end356:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
 	JCC          end357
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y0
-	VFMADD231PS  Y8, Y11, Y1
+	VFMADD231PS  Y8, Y11, Y0
 
 end357:
 	NOP
@@ -3848,9 +3861,8 @@ end357:
 	CMPQ         R12, R13
 	JCC          end358
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y0
-	VFMADD231PS  Y9, Y11, Y1
-	VFMADD231PS  Y8, Y11, Y2
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y8, Y11, Y1
 
 end358:
 	NOP
@@ -3859,9 +3871,9 @@ end358:
 	CMPQ         R12, R13
 	JCC          end359
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y1
-	VFMADD231PS  Y9, Y11, Y2
-	VFMADD231PS  Y8, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y0
+	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y8, Y11, Y2
 
 end359:
 	NOP
@@ -3870,9 +3882,9 @@ end359:
 	CMPQ         R12, R13
 	JCC          end360
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VFMADD231PS  Y9, Y11, Y3
-	VFMADD231PS  Y8, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y1
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y8, Y11, Y3
 
 end360:
 	NOP
@@ -3881,9 +3893,9 @@ end360:
 	CMPQ         R12, R13
 	JCC          end361
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y3
-	VFMADD231PS  Y9, Y11, Y4
-	VFMADD231PS  Y8, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y2
+	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y8, Y11, Y4
 
 end361:
 	NOP
@@ -3892,9 +3904,9 @@ end361:
 	CMPQ         R12, R13
 	JCC          end362
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y4
-	VFMADD231PS  Y9, Y11, Y5
-	VFMADD231PS  Y8, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y3
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y8, Y11, Y5
 
 end362:
 	NOP
@@ -3903,9 +3915,9 @@ end362:
 	CMPQ         R12, R13
 	JCC          end363
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y5
-	VFMADD231PS  Y9, Y11, Y6
-	VFMADD231PS  Y8, Y11, Y7
+	VFMADD231PS  Y10, Y11, Y4
+	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
 
 end363:
 	NOP
@@ -3913,9 +3925,10 @@ end363:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end364
-	VBROADCASTSS (R9), Y8
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y9, Y8, Y7
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y10, Y11, Y5
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y8, Y11, Y7
 
 end364:
 	NOP
@@ -3924,9 +3937,19 @@ end364:
 	CMPQ         R12, R13
 	JCC          end365
 	VBROADCASTSS (R9), Y8
-	VFMADD231PS  Y10, Y8, Y7
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y9, Y8, Y7
 
 end365:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end366
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y10, Y8, Y7
+
+end366:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -3934,9 +3957,9 @@ end365:
 	ADDQ R10, DI
 	SUBQ $+1, R8
 	CMPQ R8, $+1
-	JGE  loop355
+	JGE  loop356
 
-end354:
+end355:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), BX
 	SUBQ $+1, (SP)
@@ -3946,78 +3969,78 @@ end354:
 end352:
 	NOP
 	CMPQ    filterArgs_residual+0(AX), $+0
-	JEQ     end366
+	JEQ     end367
 	MOVQ    filterArgs_residual+0(AX), BX
 	ADDQ    filterArgs_residualAt+0(AX), BX
 	ADDQ    CX, BX
 	MOVQ    filterArgs_residualStep+0(AX), SI
 	MOVQ    filterArgs_count+0(AX), DI
 	CMPQ    DI, $+0
-	JLE     end367
-	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y0, Y0
-
-end367:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+1
 	JLE     end368
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y0, Y0
 
 end368:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+2
+	CMPQ    DI, $+1
 	JLE     end369
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y1, Y1
 
 end369:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+3
+	CMPQ    DI, $+2
 	JLE     end370
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y2, Y2
 
 end370:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+4
+	CMPQ    DI, $+3
 	JLE     end371
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y3, Y3
 
 end371:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+5
+	CMPQ    DI, $+4
 	JLE     end372
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y4, Y4
 
 end372:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+6
+	CMPQ    DI, $+5
 	JLE     end373
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y5, Y5
 
 end373:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+7
+	CMPQ    DI, $+6
 	JLE     end374
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y7, Y7
+	VADDPS  Y8, Y6, Y6
 
 end374:
 	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+7
+	JLE     end375
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y7, Y7
+
+end375:
+	NOP
 	ADDQ SI, BX
 
-end366:
+end367:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Y8
 	VBROADCASTSS filterArgs_hi+0(AX), Y9
@@ -4027,75 +4050,75 @@ end366:
 	MOVQ         filterArgs_dstStep+0(AX), SI
 	MOVQ         filterArgs_count+0(AX), DI
 	CMPQ         DI, $+0
-	JLE          end375
+	JLE          end376
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMOVUPS      Y0, (BX)
 
-end375:
+end376:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+1
-	JLE     end376
+	JLE     end377
 	VMAXPS  Y1, Y8, Y1
 	VMINPS  Y1, Y9, Y1
 	VMOVUPS Y1, (BX)
 
-end376:
+end377:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+2
-	JLE     end377
+	JLE     end378
 	VMAXPS  Y2, Y8, Y2
 	VMINPS  Y2, Y9, Y2
 	VMOVUPS Y2, (BX)
 
-end377:
+end378:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+3
-	JLE     end378
+	JLE     end379
 	VMAXPS  Y3, Y8, Y3
 	VMINPS  Y3, Y9, Y3
 	VMOVUPS Y3, (BX)
 
-end378:
+end379:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+4
-	JLE     end379
+	JLE     end380
 	VMAXPS  Y4, Y8, Y4
 	VMINPS  Y4, Y9, Y4
 	VMOVUPS Y4, (BX)
 
-end379:
+end380:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+5
-	JLE     end380
+	JLE     end381
 	VMAXPS  Y5, Y8, Y5
 	VMINPS  Y5, Y9, Y5
 	VMOVUPS Y5, (BX)
 
-end380:
+end381:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+6
-	JLE     end381
+	JLE     end382
 	VMAXPS  Y6, Y8, Y6
 	VMINPS  Y6, Y9, Y6
 	VMOVUPS Y6, (BX)
 
-end381:
+end382:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+7
-	JLE     end382
+	JLE     end383
 	VMAXPS  Y7, Y8, Y7
 	VMINPS  Y7, Y9, Y7
 	VMOVUPS Y7, (BX)
 
-end382:
+end383:
 	NOP
 	ADDQ SI, BX
 	ADDQ $+32, CX
@@ -4106,7 +4129,7 @@ end382:
 end350:
 	NOP
 	CMPQ       DX, $+0
-	JLE        end383
+	JLE        end384
 	NEGQ       DX
 	LEAQ       tails<>+0(SB), BX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -4148,16 +4171,39 @@ end350:
 	ADDQ       CX, BX
 	SUBQ       CX, DX
 	CMPQ       (SP), $+0
-	JLE        end384
+	JLE        end385
 
-loop385:
+loop386:
 	NOP
-	MOVQ DX, SI
-	MOVQ filterArgs_depth+0(AX), DI
-	CMPQ DI, $+1
-	JLT  end386
+	MOVQ       DX, SI
+	MOVQ       filterArgs_depth+0(AX), DI
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end387
+	LEAQ       (SI)(DI*4), R8
+	MOVQ       filterArgs_srcStep+0(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
 
-loop387:
+end387:
+	NOP
+	CMPQ DI, $+1
+	JLT  end388
+
+loop389:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -4173,30 +4219,9 @@ loop387:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end388
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y9, Y12, Y1
-
-end388:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end389
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y1
-	VFMADD231PS  Y9, Y12, Y2
-
-end389:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
 	JCC          end390
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y1
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y9, Y12, Y1
 
 end390:
 	NOP
@@ -4205,9 +4230,8 @@ end390:
 	CMPQ         R11, R12
 	JCC          end391
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y2
-	VFMADD231PS  Y10, Y12, Y3
-	VFMADD231PS  Y9, Y12, Y4
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y9, Y12, Y2
 
 end391:
 	NOP
@@ -4216,9 +4240,9 @@ end391:
 	CMPQ         R11, R12
 	JCC          end392
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y3
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y9, Y12, Y5
+	VFMADD231PS  Y11, Y12, Y1
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y9, Y12, Y3
 
 end392:
 	NOP
@@ -4227,9 +4251,9 @@ end392:
 	CMPQ         R11, R12
 	JCC          end393
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y4
-	VFMADD231PS  Y10, Y12, Y5
-	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y2
+	VFMADD231PS  Y10, Y12, Y3
+	VFMADD231PS  Y9, Y12, Y4
 
 end393:
 	NOP
@@ -4238,9 +4262,9 @@ end393:
 	CMPQ         R11, R12
 	JCC          end394
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y5
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y9, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y9, Y12, Y5
 
 end394:
 	NOP
@@ -4249,9 +4273,9 @@ end394:
 	CMPQ         R11, R12
 	JCC          end395
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y6
-	VFMADD231PS  Y10, Y12, Y7
-	VFMADD231PS  Y9, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y4
+	VFMADD231PS  Y10, Y12, Y5
+	VFMADD231PS  Y9, Y12, Y6
 
 end395:
 	NOP
@@ -4259,9 +4283,10 @@ end395:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end396
-	VBROADCASTSS (R8), Y9
-	VFMADD231PS  Y11, Y9, Y7
-	VFMADD231PS  Y10, Y9, Y8
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y11, Y12, Y5
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y9, Y12, Y7
 
 end396:
 	NOP
@@ -4269,10 +4294,31 @@ end396:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end397
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y11, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y9, Y12, Y8
+
+end397:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end398
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y10, Y9, Y8
+
+end398:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end399
 	VBROADCASTSS (R8), Y9
 	VFMADD231PS  Y11, Y9, Y8
 
-end397:
+end399:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -4280,90 +4326,90 @@ end397:
 	ADDQ R9, SI
 	SUBQ $+1, DI
 	CMPQ DI, $+1
-	JGE  loop387
+	JGE  loop389
 
-end386:
+end388:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), DX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop385
+	JGT  loop386
 
-end384:
+end385:
 	NOP
 	CMPQ       filterArgs_residual+0(AX), $+0
-	JEQ        end398
+	JEQ        end400
 	MOVQ       filterArgs_residual+0(AX), DX
 	ADDQ       filterArgs_residualAt+0(AX), DX
 	ADDQ       CX, DX
 	MOVQ       filterArgs_residualStep+0(AX), BX
 	MOVQ       filterArgs_count+0(AX), SI
 	CMPQ       SI, $+0
-	JLE        end399
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y1, Y1
-
-end399:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+1
-	JLE        end400
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y2, Y2
-
-end400:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+2
 	JLE        end401
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y3, Y3
+	VADDPS     Y9, Y1, Y1
 
 end401:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+3
+	CMPQ       SI, $+1
 	JLE        end402
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y4, Y4
+	VADDPS     Y9, Y2, Y2
 
 end402:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+4
+	CMPQ       SI, $+2
 	JLE        end403
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y5, Y5
+	VADDPS     Y9, Y3, Y3
 
 end403:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+5
+	CMPQ       SI, $+3
 	JLE        end404
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y6, Y6
+	VADDPS     Y9, Y4, Y4
 
 end404:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+6
+	CMPQ       SI, $+4
 	JLE        end405
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y7, Y7
+	VADDPS     Y9, Y5, Y5
 
 end405:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+7
+	CMPQ       SI, $+5
 	JLE        end406
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y8, Y8
+	VADDPS     Y9, Y6, Y6
 
 end406:
 	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+6
+	JLE        end407
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y7, Y7
+
+end407:
+	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+7
+	JLE        end408
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y8, Y8
+
+end408:
+	NOP
 	ADDQ BX, DX
 
-end398:
+end400:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Y9
 	VBROADCASTSS filterArgs_hi+0(AX), Y10
@@ -4373,79 +4419,79 @@ end398:
 	MOVQ         filterArgs_dstStep+0(AX), CX
 	MOVQ         filterArgs_count+0(AX), BX
 	CMPQ         BX, $+0
-	JLE          end407
+	JLE          end409
 	VMAXPS       Y1, Y9, Y1
 	VMINPS       Y1, Y10, Y1
 	VMASKMOVPS   Y1, Y0, (DX)
 
-end407:
+end409:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+1
-	JLE        end408
+	JLE        end410
 	VMAXPS     Y2, Y9, Y2
 	VMINPS     Y2, Y10, Y2
 	VMASKMOVPS Y2, Y0, (DX)
 
-end408:
+end410:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+2
-	JLE        end409
+	JLE        end411
 	VMAXPS     Y3, Y9, Y3
 	VMINPS     Y3, Y10, Y3
 	VMASKMOVPS Y3, Y0, (DX)
 
-end409:
+end411:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+3
-	JLE        end410
+	JLE        end412
 	VMAXPS     Y4, Y9, Y4
 	VMINPS     Y4, Y10, Y4
 	VMASKMOVPS Y4, Y0, (DX)
 
-end410:
+end412:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+4
-	JLE        end411
+	JLE        end413
 	VMAXPS     Y5, Y9, Y5
 	VMINPS     Y5, Y10, Y5
 	VMASKMOVPS Y5, Y0, (DX)
 
-end411:
+end413:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+5
-	JLE        end412
+	JLE        end414
 	VMAXPS     Y6, Y9, Y6
 	VMINPS     Y6, Y10, Y6
 	VMASKMOVPS Y6, Y0, (DX)
 
-end412:
+end414:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+6
-	JLE        end413
+	JLE        end415
 	VMAXPS     Y7, Y9, Y7
 	VMINPS     Y7, Y10, Y7
 	VMASKMOVPS Y7, Y0, (DX)
 
-end413:
+end415:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+7
-	JLE        end414
+	JLE        end416
 	VMAXPS     Y8, Y9, Y8
 	VMINPS     Y8, Y10, Y8
 	VMASKMOVPS Y8, Y0, (DX)
 
-end414:
+end416:
 	NOP
 	ADDQ CX, DX
 
-end383:
+end384:
 	NOP
 	MOVQ   filterArgs_srcStep+0(AX), CX
 	IMUL3Q $+8, CX, CX
@@ -4464,17 +4510,17 @@ end383:
 end348:
 	NOP
 	CMPQ filterArgs_filter+0(AX), $+6
-	JNE  end415
+	JNE  end417
 
 	// {Width:3 Stride:2 Depthwise:false}
-loop416:
+loop418:
 	NOP
 	MOVQ $+0, CX
 	MOVQ filterArgs_channels+0(AX), DX
 	CMPQ DX, $+8
-	JLT  end417
+	JLT  end419
 
-loop418:
+loop420:
 	NOP
 	MOVQ       filterArgs_bias+0(AX), BX
 	VMOVUPS    (BX)(CX*1), Y0
@@ -4514,16 +4560,55 @@ loop418:
 	ADDQ       CX, SI
 	SUBQ       CX, BX
 	CMPQ       (SP), $+0
-	JLE        end419
-
-loop420:
-	NOP
-	MOVQ BX, DI
-	MOVQ filterArgs_depth+0(AX), R8
-	CMPQ R8, $+1
-	JLT  end421
+	JLE        end421
 
 loop422:
+	NOP
+	MOVQ       BX, DI
+	MOVQ       filterArgs_depth+0(AX), R8
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end423
+	LEAQ       (DI)(R8*4), R9
+	MOVQ       filterArgs_srcStep+0(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+
+end423:
+	NOP
+	CMPQ R8, $+1
+	JLT  end424
+
+loop425:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -4539,37 +4624,9 @@ loop422:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end423
-	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y8, Y11, Y0
-
-end423:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
-	JCC          end424
-	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y0
-
-end424:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
-	JCC          end425
-	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y0
-	VFMADD231PS  Y8, Y11, Y1
-
-end425:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
 	JCC          end426
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y8, Y11, Y0
 
 end426:
 	NOP
@@ -4578,8 +4635,7 @@ end426:
 	CMPQ         R12, R13
 	JCC          end427
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y1
-	VFMADD231PS  Y8, Y11, Y2
+	VFMADD231PS  Y9, Y11, Y0
 
 end427:
 	NOP
@@ -4588,7 +4644,8 @@ end427:
 	CMPQ         R12, R13
 	JCC          end428
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y0
+	VFMADD231PS  Y8, Y11, Y1
 
 end428:
 	NOP
@@ -4597,8 +4654,7 @@ end428:
 	CMPQ         R12, R13
 	JCC          end429
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VFMADD231PS  Y8, Y11, Y3
+	VFMADD231PS  Y9, Y11, Y1
 
 end429:
 	NOP
@@ -4607,7 +4663,8 @@ end429:
 	CMPQ         R12, R13
 	JCC          end430
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y1
+	VFMADD231PS  Y8, Y11, Y2
 
 end430:
 	NOP
@@ -4616,8 +4673,7 @@ end430:
 	CMPQ         R12, R13
 	JCC          end431
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y3
-	VFMADD231PS  Y8, Y11, Y4
+	VFMADD231PS  Y9, Y11, Y2
 
 end431:
 	NOP
@@ -4626,7 +4682,8 @@ end431:
 	CMPQ         R12, R13
 	JCC          end432
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y2
+	VFMADD231PS  Y8, Y11, Y3
 
 end432:
 	NOP
@@ -4635,8 +4692,7 @@ end432:
 	CMPQ         R12, R13
 	JCC          end433
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y4
-	VFMADD231PS  Y8, Y11, Y5
+	VFMADD231PS  Y9, Y11, Y3
 
 end433:
 	NOP
@@ -4645,7 +4701,8 @@ end433:
 	CMPQ         R12, R13
 	JCC          end434
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y3
+	VFMADD231PS  Y8, Y11, Y4
 
 end434:
 	NOP
@@ -4654,8 +4711,7 @@ end434:
 	CMPQ         R12, R13
 	JCC          end435
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y5
-	VFMADD231PS  Y8, Y11, Y6
+	VFMADD231PS  Y9, Y11, Y4
 
 end435:
 	NOP
@@ -4664,7 +4720,8 @@ end435:
 	CMPQ         R12, R13
 	JCC          end436
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y4
+	VFMADD231PS  Y8, Y11, Y5
 
 end436:
 	NOP
@@ -4673,8 +4730,7 @@ end436:
 	CMPQ         R12, R13
 	JCC          end437
 	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y10, Y11, Y6
-	VFMADD231PS  Y8, Y11, Y7
+	VFMADD231PS  Y9, Y11, Y5
 
 end437:
 	NOP
@@ -4682,8 +4738,9 @@ end437:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end438
-	VBROADCASTSS (R9), Y8
-	VFMADD231PS  Y9, Y8, Y7
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y10, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
 
 end438:
 	NOP
@@ -4691,10 +4748,38 @@ end438:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end439
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y9, Y11, Y6
+
+end439:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end440
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y10, Y11, Y6
+	VFMADD231PS  Y8, Y11, Y7
+
+end440:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end441
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y9, Y8, Y7
+
+end441:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end442
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y10, Y8, Y7
 
-end439:
+end442:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -4702,90 +4787,90 @@ end439:
 	ADDQ R10, DI
 	SUBQ $+1, R8
 	CMPQ R8, $+1
-	JGE  loop422
+	JGE  loop425
 
-end421:
+end424:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), BX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop420
+	JGT  loop422
 
-end419:
+end421:
 	NOP
 	CMPQ    filterArgs_residual+0(AX), $+0
-	JEQ     end440
+	JEQ     end443
 	MOVQ    filterArgs_residual+0(AX), BX
 	ADDQ    filterArgs_residualAt+0(AX), BX
 	ADDQ    CX, BX
 	MOVQ    filterArgs_residualStep+0(AX), SI
 	MOVQ    filterArgs_count+0(AX), DI
 	CMPQ    DI, $+0
-	JLE     end441
-	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y0, Y0
-
-end441:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+1
-	JLE     end442
-	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y1, Y1
-
-end442:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+2
-	JLE     end443
-	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y2, Y2
-
-end443:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+3
 	JLE     end444
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y0, Y0
 
 end444:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+4
+	CMPQ    DI, $+1
 	JLE     end445
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y1, Y1
 
 end445:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+5
+	CMPQ    DI, $+2
 	JLE     end446
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y2, Y2
 
 end446:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+6
+	CMPQ    DI, $+3
 	JLE     end447
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y3, Y3
 
 end447:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+7
+	CMPQ    DI, $+4
 	JLE     end448
 	VMOVUPS (BX), Y8
-	VADDPS  Y8, Y7, Y7
+	VADDPS  Y8, Y4, Y4
 
 end448:
 	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+5
+	JLE     end449
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y5, Y5
+
+end449:
+	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+6
+	JLE     end450
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y6, Y6
+
+end450:
+	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+7
+	JLE     end451
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y7, Y7
+
+end451:
+	NOP
 	ADDQ SI, BX
 
-end440:
+end443:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Y8
 	VBROADCASTSS filterArgs_hi+0(AX), Y9
@@ -4795,86 +4880,86 @@ end440:
 	MOVQ         filterArgs_dstStep+0(AX), SI
 	MOVQ         filterArgs_count+0(AX), DI
 	CMPQ         DI, $+0
-	JLE          end449
+	JLE          end452
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMOVUPS      Y0, (BX)
 
-end449:
+end452:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+1
-	JLE     end450
+	JLE     end453
 	VMAXPS  Y1, Y8, Y1
 	VMINPS  Y1, Y9, Y1
 	VMOVUPS Y1, (BX)
 
-end450:
+end453:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+2
-	JLE     end451
+	JLE     end454
 	VMAXPS  Y2, Y8, Y2
 	VMINPS  Y2, Y9, Y2
 	VMOVUPS Y2, (BX)
 
-end451:
+end454:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+3
-	JLE     end452
+	JLE     end455
 	VMAXPS  Y3, Y8, Y3
 	VMINPS  Y3, Y9, Y3
 	VMOVUPS Y3, (BX)
 
-end452:
+end455:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+4
-	JLE     end453
+	JLE     end456
 	VMAXPS  Y4, Y8, Y4
 	VMINPS  Y4, Y9, Y4
 	VMOVUPS Y4, (BX)
 
-end453:
+end456:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+5
-	JLE     end454
+	JLE     end457
 	VMAXPS  Y5, Y8, Y5
 	VMINPS  Y5, Y9, Y5
 	VMOVUPS Y5, (BX)
 
-end454:
+end457:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+6
-	JLE     end455
+	JLE     end458
 	VMAXPS  Y6, Y8, Y6
 	VMINPS  Y6, Y9, Y6
 	VMOVUPS Y6, (BX)
 
-end455:
+end458:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+7
-	JLE     end456
+	JLE     end459
 	VMAXPS  Y7, Y8, Y7
 	VMINPS  Y7, Y9, Y7
 	VMOVUPS Y7, (BX)
 
-end456:
+end459:
 	NOP
 	ADDQ SI, BX
 	ADDQ $+32, CX
 	SUBQ $+8, DX
 	CMPQ DX, $+8
-	JGE  loop418
+	JGE  loop420
 
-end417:
+end419:
 	NOP
 	CMPQ       DX, $+0
-	JLE        end457
+	JLE        end460
 	NEGQ       DX
 	LEAQ       tails<>+0(SB), BX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -4916,16 +5001,55 @@ end417:
 	ADDQ       CX, BX
 	SUBQ       CX, DX
 	CMPQ       (SP), $+0
-	JLE        end458
+	JLE        end461
 
-loop459:
+loop462:
 	NOP
-	MOVQ DX, SI
-	MOVQ filterArgs_depth+0(AX), DI
-	CMPQ DI, $+1
-	JLT  end460
+	MOVQ       DX, SI
+	MOVQ       filterArgs_depth+0(AX), DI
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end463
+	LEAQ       (SI)(DI*4), R8
+	MOVQ       filterArgs_srcStep+0(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
 
-loop461:
+end463:
+	NOP
+	CMPQ DI, $+1
+	JLT  end464
+
+loop465:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -4941,47 +5065,9 @@ loop461:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end462
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y9, Y12, Y1
-
-end462:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end463
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y1
-
-end463:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end464
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y1
-	VFMADD231PS  Y9, Y12, Y2
-
-end464:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end465
-	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y2
-
-end465:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
 	JCC          end466
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y2
-	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y9, Y12, Y1
 
 end466:
 	NOP
@@ -4990,7 +5076,7 @@ end466:
 	CMPQ         R11, R12
 	JCC          end467
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y1
 
 end467:
 	NOP
@@ -4999,8 +5085,8 @@ end467:
 	CMPQ         R11, R12
 	JCC          end468
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y3
-	VFMADD231PS  Y9, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y1
+	VFMADD231PS  Y9, Y12, Y2
 
 end468:
 	NOP
@@ -5009,7 +5095,7 @@ end468:
 	CMPQ         R11, R12
 	JCC          end469
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y10, Y12, Y2
 
 end469:
 	NOP
@@ -5018,8 +5104,8 @@ end469:
 	CMPQ         R11, R12
 	JCC          end470
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y4
-	VFMADD231PS  Y9, Y12, Y5
+	VFMADD231PS  Y11, Y12, Y2
+	VFMADD231PS  Y9, Y12, Y3
 
 end470:
 	NOP
@@ -5028,7 +5114,7 @@ end470:
 	CMPQ         R11, R12
 	JCC          end471
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y5
+	VFMADD231PS  Y10, Y12, Y3
 
 end471:
 	NOP
@@ -5037,8 +5123,8 @@ end471:
 	CMPQ         R11, R12
 	JCC          end472
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y5
-	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y3
+	VFMADD231PS  Y9, Y12, Y4
 
 end472:
 	NOP
@@ -5047,7 +5133,7 @@ end472:
 	CMPQ         R11, R12
 	JCC          end473
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y4
 
 end473:
 	NOP
@@ -5056,8 +5142,8 @@ end473:
 	CMPQ         R11, R12
 	JCC          end474
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y6
-	VFMADD231PS  Y9, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y4
+	VFMADD231PS  Y9, Y12, Y5
 
 end474:
 	NOP
@@ -5066,7 +5152,7 @@ end474:
 	CMPQ         R11, R12
 	JCC          end475
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y10, Y12, Y5
 
 end475:
 	NOP
@@ -5075,8 +5161,8 @@ end475:
 	CMPQ         R11, R12
 	JCC          end476
 	VBROADCASTSS (R8), Y12
-	VFMADD231PS  Y11, Y12, Y7
-	VFMADD231PS  Y9, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y5
+	VFMADD231PS  Y9, Y12, Y6
 
 end476:
 	NOP
@@ -5084,8 +5170,8 @@ end476:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end477
-	VBROADCASTSS (R8), Y9
-	VFMADD231PS  Y10, Y9, Y8
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y10, Y12, Y6
 
 end477:
 	NOP
@@ -5093,10 +5179,48 @@ end477:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end478
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y11, Y12, Y6
+	VFMADD231PS  Y9, Y12, Y7
+
+end478:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end479
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y10, Y12, Y7
+
+end479:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end480
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y11, Y12, Y7
+	VFMADD231PS  Y9, Y12, Y8
+
+end480:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end481
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y10, Y9, Y8
+
+end481:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end482
 	VBROADCASTSS (R8), Y9
 	VFMADD231PS  Y11, Y9, Y8
 
-end478:
+end482:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -5104,90 +5228,90 @@ end478:
 	ADDQ R9, SI
 	SUBQ $+1, DI
 	CMPQ DI, $+1
-	JGE  loop461
+	JGE  loop465
 
-end460:
+end464:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), DX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop459
+	JGT  loop462
 
-end458:
+end461:
 	NOP
 	CMPQ       filterArgs_residual+0(AX), $+0
-	JEQ        end479
+	JEQ        end483
 	MOVQ       filterArgs_residual+0(AX), DX
 	ADDQ       filterArgs_residualAt+0(AX), DX
 	ADDQ       CX, DX
 	MOVQ       filterArgs_residualStep+0(AX), BX
 	MOVQ       filterArgs_count+0(AX), SI
 	CMPQ       SI, $+0
-	JLE        end480
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y1, Y1
-
-end480:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+1
-	JLE        end481
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y2, Y2
-
-end481:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+2
-	JLE        end482
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y3, Y3
-
-end482:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+3
-	JLE        end483
-	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y4, Y4
-
-end483:
-	NOP
-	ADDQ       BX, DX
-	CMPQ       SI, $+4
 	JLE        end484
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y5, Y5
+	VADDPS     Y9, Y1, Y1
 
 end484:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+5
+	CMPQ       SI, $+1
 	JLE        end485
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y6, Y6
+	VADDPS     Y9, Y2, Y2
 
 end485:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+6
+	CMPQ       SI, $+2
 	JLE        end486
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y7, Y7
+	VADDPS     Y9, Y3, Y3
 
 end486:
 	NOP
 	ADDQ       BX, DX
-	CMPQ       SI, $+7
+	CMPQ       SI, $+3
 	JLE        end487
 	VMASKMOVPS (DX), Y0, Y9
-	VADDPS     Y9, Y8, Y8
+	VADDPS     Y9, Y4, Y4
 
 end487:
 	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+4
+	JLE        end488
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y5, Y5
+
+end488:
+	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+5
+	JLE        end489
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y6, Y6
+
+end489:
+	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+6
+	JLE        end490
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y7, Y7
+
+end490:
+	NOP
+	ADDQ       BX, DX
+	CMPQ       SI, $+7
+	JLE        end491
+	VMASKMOVPS (DX), Y0, Y9
+	VADDPS     Y9, Y8, Y8
+
+end491:
+	NOP
 	ADDQ BX, DX
 
-end479:
+end483:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Y9
 	VBROADCASTSS filterArgs_hi+0(AX), Y10
@@ -5197,79 +5321,79 @@ end479:
 	MOVQ         filterArgs_dstStep+0(AX), CX
 	MOVQ         filterArgs_count+0(AX), BX
 	CMPQ         BX, $+0
-	JLE          end488
+	JLE          end492
 	VMAXPS       Y1, Y9, Y1
 	VMINPS       Y1, Y10, Y1
 	VMASKMOVPS   Y1, Y0, (DX)
 
-end488:
+end492:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+1
-	JLE        end489
+	JLE        end493
 	VMAXPS     Y2, Y9, Y2
 	VMINPS     Y2, Y10, Y2
 	VMASKMOVPS Y2, Y0, (DX)
 
-end489:
+end493:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+2
-	JLE        end490
+	JLE        end494
 	VMAXPS     Y3, Y9, Y3
 	VMINPS     Y3, Y10, Y3
 	VMASKMOVPS Y3, Y0, (DX)
 
-end490:
+end494:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+3
-	JLE        end491
+	JLE        end495
 	VMAXPS     Y4, Y9, Y4
 	VMINPS     Y4, Y10, Y4
 	VMASKMOVPS Y4, Y0, (DX)
 
-end491:
+end495:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+4
-	JLE        end492
+	JLE        end496
 	VMAXPS     Y5, Y9, Y5
 	VMINPS     Y5, Y10, Y5
 	VMASKMOVPS Y5, Y0, (DX)
 
-end492:
+end496:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+5
-	JLE        end493
+	JLE        end497
 	VMAXPS     Y6, Y9, Y6
 	VMINPS     Y6, Y10, Y6
 	VMASKMOVPS Y6, Y0, (DX)
 
-end493:
+end497:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+6
-	JLE        end494
+	JLE        end498
 	VMAXPS     Y7, Y9, Y7
 	VMINPS     Y7, Y10, Y7
 	VMASKMOVPS Y7, Y0, (DX)
 
-end494:
+end498:
 	NOP
 	ADDQ       CX, DX
 	CMPQ       BX, $+7
-	JLE        end495
+	JLE        end499
 	VMAXPS     Y8, Y9, Y8
 	VMINPS     Y8, Y10, Y8
 	VMASKMOVPS Y8, Y0, (DX)
 
-end495:
+end499:
 	NOP
 	ADDQ CX, DX
 
-end457:
+end460:
 	NOP
 	MOVQ   filterArgs_srcStep+0(AX), CX
 	IMUL3Q $+16, CX, CX
@@ -5283,9 +5407,9 @@ end457:
 	ADDQ   $+16, filterArgs_column+0(AX)
 	SUBQ   $+8, filterArgs_count+0(AX)
 	CMPQ   filterArgs_count+0(AX), $+0
-	JGT    loop416
+	JGT    loop418
 
-end415:
+end417:
 	NOP
 	VZEROUPPER
 	RET
@@ -9249,12 +9373,35 @@ loop363:
 
 loop365:
 	NOP
-	MOVQ BX, DI
-	MOVQ filterArgs_depth+0(AX), R8
-	CMPQ R8, $+4
-	JLT  end366
+	MOVQ       BX, DI
+	MOVQ       filterArgs_depth+0(AX), R8
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end366
+	LEAQ       (DI)(R8*4), R9
+	MOVQ       filterArgs_srcStep+0(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
 
-loop367:
+end366:
+	NOP
+	CMPQ R8, $+4
+	JLT  end367
+
+loop368:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -9288,7 +9435,7 @@ loop367:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end368
+	JCC          end369
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z8, Z20, Z0
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -9298,12 +9445,12 @@ loop367:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z17, Z20, Z0
 
-end368:
+end369:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end369
+	JCC          end370
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z0
 	VFMADD231PS  Z8, Z20, Z1
@@ -9317,12 +9464,12 @@ end368:
 	VFMADD231PS  Z18, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 
-end369:
+end370:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end370
+	JCC          end371
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z0
 	VFMADD231PS  Z9, Z20, Z1
@@ -9340,12 +9487,12 @@ end369:
 	VFMADD231PS  Z18, Z20, Z1
 	VFMADD231PS  Z17, Z20, Z2
 
-end370:
+end371:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end371
+	JCC          end372
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z1
 	VFMADD231PS  Z9, Z20, Z2
@@ -9363,12 +9510,12 @@ end370:
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z17, Z20, Z3
 
-end371:
+end372:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end372
+	JCC          end373
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z2
 	VFMADD231PS  Z9, Z20, Z3
@@ -9386,12 +9533,12 @@ end371:
 	VFMADD231PS  Z18, Z20, Z3
 	VFMADD231PS  Z17, Z20, Z4
 
-end372:
+end373:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end373
+	JCC          end374
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z3
 	VFMADD231PS  Z9, Z20, Z4
@@ -9409,12 +9556,12 @@ end372:
 	VFMADD231PS  Z18, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 
-end373:
+end374:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end374
+	JCC          end375
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z4
 	VFMADD231PS  Z9, Z20, Z5
@@ -9432,12 +9579,12 @@ end373:
 	VFMADD231PS  Z18, Z20, Z5
 	VFMADD231PS  Z17, Z20, Z6
 
-end374:
+end375:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end375
+	JCC          end376
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z5
 	VFMADD231PS  Z9, Z20, Z6
@@ -9455,12 +9602,12 @@ end374:
 	VFMADD231PS  Z18, Z8, Z6
 	VFMADD231PS  Z17, Z8, Z7
 
-end375:
+end376:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end376
+	JCC          end377
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z9, Z8, Z7
@@ -9474,12 +9621,12 @@ end375:
 	VFMADD231PS  Z19, Z8, Z6
 	VFMADD231PS  Z18, Z8, Z7
 
-end376:
+end377:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end377
+	JCC          end378
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -9489,7 +9636,7 @@ end376:
 	VBROADCASTSS (R9)(R11*1), Z8
 	VFMADD231PS  Z19, Z8, Z7
 
-end377:
+end378:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -9497,14 +9644,14 @@ end377:
 	ADDQ R10, DI
 	SUBQ $+4, R8
 	CMPQ R8, $+4
-	JGE  loop367
+	JGE  loop368
 
-end366:
+end367:
 	NOP
 	CMPQ R8, $+3
-	JLT  end378
+	JLT  end379
 
-loop379:
+loop380:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -9532,7 +9679,7 @@ loop379:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end380
+	JCC          end381
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z8, Z17, Z0
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -9540,12 +9687,12 @@ loop379:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z14, Z17, Z0
 
-end380:
+end381:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end381
+	JCC          end382
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z0
 	VFMADD231PS  Z8, Z17, Z1
@@ -9556,12 +9703,12 @@ end380:
 	VFMADD231PS  Z15, Z17, Z0
 	VFMADD231PS  Z14, Z17, Z1
 
-end381:
+end382:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end382
+	JCC          end383
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z0
 	VFMADD231PS  Z9, Z17, Z1
@@ -9575,12 +9722,12 @@ end381:
 	VFMADD231PS  Z15, Z17, Z1
 	VFMADD231PS  Z14, Z17, Z2
 
-end382:
+end383:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end383
+	JCC          end384
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z1
 	VFMADD231PS  Z9, Z17, Z2
@@ -9594,12 +9741,12 @@ end382:
 	VFMADD231PS  Z15, Z17, Z2
 	VFMADD231PS  Z14, Z17, Z3
 
-end383:
+end384:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end384
+	JCC          end385
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z2
 	VFMADD231PS  Z9, Z17, Z3
@@ -9613,12 +9760,12 @@ end383:
 	VFMADD231PS  Z15, Z17, Z3
 	VFMADD231PS  Z14, Z17, Z4
 
-end384:
+end385:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end385
+	JCC          end386
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z3
 	VFMADD231PS  Z9, Z17, Z4
@@ -9632,12 +9779,12 @@ end384:
 	VFMADD231PS  Z15, Z17, Z4
 	VFMADD231PS  Z14, Z17, Z5
 
-end385:
+end386:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end386
+	JCC          end387
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z4
 	VFMADD231PS  Z9, Z17, Z5
@@ -9651,12 +9798,12 @@ end385:
 	VFMADD231PS  Z15, Z17, Z5
 	VFMADD231PS  Z14, Z17, Z6
 
-end386:
+end387:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end387
+	JCC          end388
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z5
 	VFMADD231PS  Z9, Z17, Z6
@@ -9670,12 +9817,12 @@ end386:
 	VFMADD231PS  Z15, Z8, Z6
 	VFMADD231PS  Z14, Z8, Z7
 
-end387:
+end388:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end388
+	JCC          end389
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z9, Z8, Z7
@@ -9686,12 +9833,12 @@ end387:
 	VFMADD231PS  Z16, Z8, Z6
 	VFMADD231PS  Z15, Z8, Z7
 
-end388:
+end389:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end389
+	JCC          end390
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -9699,7 +9846,7 @@ end388:
 	VBROADCASTSS (R9)(R10*2), Z8
 	VFMADD231PS  Z16, Z8, Z7
 
-end389:
+end390:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -9707,14 +9854,14 @@ end389:
 	ADDQ R10, DI
 	SUBQ $+3, R8
 	CMPQ R8, $+3
-	JGE  loop379
+	JGE  loop380
 
-end378:
+end379:
 	NOP
 	CMPQ R8, $+1
-	JLT  end390
+	JLT  end391
 
-loop391:
+loop392:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -9730,19 +9877,9 @@ loop391:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end392
-	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z8, Z11, Z0
-
-end392:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
 	JCC          end393
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z0
-	VFMADD231PS  Z8, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z0
 
 end393:
 	NOP
@@ -9751,9 +9888,8 @@ end393:
 	CMPQ         R12, R13
 	JCC          end394
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z0
-	VFMADD231PS  Z9, Z11, Z1
-	VFMADD231PS  Z8, Z11, Z2
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z8, Z11, Z1
 
 end394:
 	NOP
@@ -9762,9 +9898,9 @@ end394:
 	CMPQ         R12, R13
 	JCC          end395
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z1
-	VFMADD231PS  Z9, Z11, Z2
-	VFMADD231PS  Z8, Z11, Z3
+	VFMADD231PS  Z10, Z11, Z0
+	VFMADD231PS  Z9, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z2
 
 end395:
 	NOP
@@ -9773,9 +9909,9 @@ end395:
 	CMPQ         R12, R13
 	JCC          end396
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z2
-	VFMADD231PS  Z9, Z11, Z3
-	VFMADD231PS  Z8, Z11, Z4
+	VFMADD231PS  Z10, Z11, Z1
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z3
 
 end396:
 	NOP
@@ -9784,9 +9920,9 @@ end396:
 	CMPQ         R12, R13
 	JCC          end397
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z3
-	VFMADD231PS  Z9, Z11, Z4
-	VFMADD231PS  Z8, Z11, Z5
+	VFMADD231PS  Z10, Z11, Z2
+	VFMADD231PS  Z9, Z11, Z3
+	VFMADD231PS  Z8, Z11, Z4
 
 end397:
 	NOP
@@ -9795,9 +9931,9 @@ end397:
 	CMPQ         R12, R13
 	JCC          end398
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z4
-	VFMADD231PS  Z9, Z11, Z5
-	VFMADD231PS  Z8, Z11, Z6
+	VFMADD231PS  Z10, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z4
+	VFMADD231PS  Z8, Z11, Z5
 
 end398:
 	NOP
@@ -9806,9 +9942,9 @@ end398:
 	CMPQ         R12, R13
 	JCC          end399
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z5
-	VFMADD231PS  Z9, Z11, Z6
-	VFMADD231PS  Z8, Z11, Z7
+	VFMADD231PS  Z10, Z11, Z4
+	VFMADD231PS  Z9, Z11, Z5
+	VFMADD231PS  Z8, Z11, Z6
 
 end399:
 	NOP
@@ -9816,9 +9952,10 @@ end399:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end400
-	VBROADCASTSS (R9), Z8
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z9, Z8, Z7
+	VBROADCASTSS (R9), Z11
+	VFMADD231PS  Z10, Z11, Z5
+	VFMADD231PS  Z9, Z11, Z6
+	VFMADD231PS  Z8, Z11, Z7
 
 end400:
 	NOP
@@ -9827,9 +9964,19 @@ end400:
 	CMPQ         R12, R13
 	JCC          end401
 	VBROADCASTSS (R9), Z8
-	VFMADD231PS  Z10, Z8, Z7
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z9, Z8, Z7
 
 end401:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end402
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z10, Z8, Z7
+
+end402:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -9837,9 +9984,9 @@ end401:
 	ADDQ R10, DI
 	SUBQ $+1, R8
 	CMPQ R8, $+1
-	JGE  loop391
+	JGE  loop392
 
-end390:
+end391:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), BX
 	SUBQ $+1, (SP)
@@ -9849,78 +9996,78 @@ end390:
 end364:
 	NOP
 	CMPQ    filterArgs_residual+0(AX), $+0
-	JEQ     end402
+	JEQ     end403
 	MOVQ    filterArgs_residual+0(AX), BX
 	ADDQ    filterArgs_residualAt+0(AX), BX
 	ADDQ    CX, BX
 	MOVQ    filterArgs_residualStep+0(AX), SI
 	MOVQ    filterArgs_count+0(AX), DI
 	CMPQ    DI, $+0
-	JLE     end403
-	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z0, Z0
-
-end403:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+1
 	JLE     end404
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z0, Z0
 
 end404:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+2
+	CMPQ    DI, $+1
 	JLE     end405
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z1, Z1
 
 end405:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+3
+	CMPQ    DI, $+2
 	JLE     end406
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z2, Z2
 
 end406:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+4
+	CMPQ    DI, $+3
 	JLE     end407
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z3, Z3
 
 end407:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+5
+	CMPQ    DI, $+4
 	JLE     end408
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z4, Z4
 
 end408:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+6
+	CMPQ    DI, $+5
 	JLE     end409
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z5, Z5
 
 end409:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+7
+	CMPQ    DI, $+6
 	JLE     end410
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z7, Z7
+	VADDPS  Z8, Z6, Z6
 
 end410:
 	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+7
+	JLE     end411
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z7, Z7
+
+end411:
+	NOP
 	ADDQ SI, BX
 
-end402:
+end403:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Z8
 	VBROADCASTSS filterArgs_hi+0(AX), Z9
@@ -9930,75 +10077,75 @@ end402:
 	MOVQ         filterArgs_dstStep+0(AX), SI
 	MOVQ         filterArgs_count+0(AX), DI
 	CMPQ         DI, $+0
-	JLE          end411
+	JLE          end412
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVUPS      Z0, (BX)
 
-end411:
+end412:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+1
-	JLE     end412
+	JLE     end413
 	VMAXPS  Z1, Z8, Z1
 	VMINPS  Z1, Z9, Z1
 	VMOVUPS Z1, (BX)
 
-end412:
+end413:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+2
-	JLE     end413
+	JLE     end414
 	VMAXPS  Z2, Z8, Z2
 	VMINPS  Z2, Z9, Z2
 	VMOVUPS Z2, (BX)
 
-end413:
+end414:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+3
-	JLE     end414
+	JLE     end415
 	VMAXPS  Z3, Z8, Z3
 	VMINPS  Z3, Z9, Z3
 	VMOVUPS Z3, (BX)
 
-end414:
+end415:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+4
-	JLE     end415
+	JLE     end416
 	VMAXPS  Z4, Z8, Z4
 	VMINPS  Z4, Z9, Z4
 	VMOVUPS Z4, (BX)
 
-end415:
+end416:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+5
-	JLE     end416
+	JLE     end417
 	VMAXPS  Z5, Z8, Z5
 	VMINPS  Z5, Z9, Z5
 	VMOVUPS Z5, (BX)
 
-end416:
+end417:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+6
-	JLE     end417
+	JLE     end418
 	VMAXPS  Z6, Z8, Z6
 	VMINPS  Z6, Z9, Z6
 	VMOVUPS Z6, (BX)
 
-end417:
+end418:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+7
-	JLE     end418
+	JLE     end419
 	VMAXPS  Z7, Z8, Z7
 	VMINPS  Z7, Z9, Z7
 	VMOVUPS Z7, (BX)
 
-end418:
+end419:
 	NOP
 	ADDQ SI, BX
 	ADDQ $+64, CX
@@ -10009,7 +10156,7 @@ end418:
 end362:
 	NOP
 	CMPQ       DX, $+0
-	JLE        end419
+	JLE        end420
 	MOVQ       $-1, BX
 	BZHIQ      DX, BX, BX
 	KMOVW      BX, K1
@@ -10051,16 +10198,39 @@ end362:
 	ADDQ       CX, BX
 	SUBQ       CX, DX
 	CMPQ       (SP), $+0
-	JLE        end420
+	JLE        end421
 
-loop421:
+loop422:
 	NOP
-	MOVQ DX, SI
-	MOVQ filterArgs_depth+0(AX), DI
-	CMPQ DI, $+4
-	JLT  end422
+	MOVQ       DX, SI
+	MOVQ       filterArgs_depth+0(AX), DI
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end423
+	LEAQ       (SI)(DI*4), R8
+	MOVQ       filterArgs_srcStep+0(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
 
-loop423:
+end423:
+	NOP
+	CMPQ DI, $+4
+	JLT  end424
+
+loop425:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -10094,7 +10264,7 @@ loop423:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end424
+	JCC          end426
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z8, Z20, Z0
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -10104,12 +10274,12 @@ loop423:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z17, Z20, Z0
 
-end424:
+end426:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end425
+	JCC          end427
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z0
 	VFMADD231PS  Z8, Z20, Z1
@@ -10123,12 +10293,12 @@ end424:
 	VFMADD231PS  Z18, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 
-end425:
+end427:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end426
+	JCC          end428
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z0
 	VFMADD231PS  Z9, Z20, Z1
@@ -10146,12 +10316,12 @@ end425:
 	VFMADD231PS  Z18, Z20, Z1
 	VFMADD231PS  Z17, Z20, Z2
 
-end426:
+end428:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end427
+	JCC          end429
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z1
 	VFMADD231PS  Z9, Z20, Z2
@@ -10169,12 +10339,12 @@ end426:
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z17, Z20, Z3
 
-end427:
+end429:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end428
+	JCC          end430
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z2
 	VFMADD231PS  Z9, Z20, Z3
@@ -10192,12 +10362,12 @@ end427:
 	VFMADD231PS  Z18, Z20, Z3
 	VFMADD231PS  Z17, Z20, Z4
 
-end428:
+end430:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end429
+	JCC          end431
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z3
 	VFMADD231PS  Z9, Z20, Z4
@@ -10215,12 +10385,12 @@ end428:
 	VFMADD231PS  Z18, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 
-end429:
+end431:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end430
+	JCC          end432
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z4
 	VFMADD231PS  Z9, Z20, Z5
@@ -10238,12 +10408,12 @@ end429:
 	VFMADD231PS  Z18, Z20, Z5
 	VFMADD231PS  Z17, Z20, Z6
 
-end430:
+end432:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end431
+	JCC          end433
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z5
 	VFMADD231PS  Z9, Z20, Z6
@@ -10261,12 +10431,12 @@ end430:
 	VFMADD231PS  Z18, Z8, Z6
 	VFMADD231PS  Z17, Z8, Z7
 
-end431:
+end433:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end432
+	JCC          end434
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z9, Z8, Z7
@@ -10280,12 +10450,12 @@ end431:
 	VFMADD231PS  Z19, Z8, Z6
 	VFMADD231PS  Z18, Z8, Z7
 
-end432:
+end434:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end433
+	JCC          end435
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -10295,7 +10465,7 @@ end432:
 	VBROADCASTSS (R8)(R10*1), Z8
 	VFMADD231PS  Z19, Z8, Z7
 
-end433:
+end435:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -10303,14 +10473,14 @@ end433:
 	ADDQ R9, SI
 	SUBQ $+4, DI
 	CMPQ DI, $+4
-	JGE  loop423
+	JGE  loop425
 
-end422:
+end424:
 	NOP
 	CMPQ DI, $+3
-	JLT  end434
+	JLT  end436
 
-loop435:
+loop437:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -10338,7 +10508,7 @@ loop435:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end436
+	JCC          end438
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z8, Z17, Z0
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -10346,12 +10516,12 @@ loop435:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z14, Z17, Z0
 
-end436:
+end438:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end437
+	JCC          end439
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z0
 	VFMADD231PS  Z8, Z17, Z1
@@ -10362,12 +10532,12 @@ end436:
 	VFMADD231PS  Z15, Z17, Z0
 	VFMADD231PS  Z14, Z17, Z1
 
-end437:
+end439:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end438
+	JCC          end440
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z0
 	VFMADD231PS  Z9, Z17, Z1
@@ -10381,12 +10551,12 @@ end437:
 	VFMADD231PS  Z15, Z17, Z1
 	VFMADD231PS  Z14, Z17, Z2
 
-end438:
+end440:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end439
+	JCC          end441
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z1
 	VFMADD231PS  Z9, Z17, Z2
@@ -10400,12 +10570,12 @@ end438:
 	VFMADD231PS  Z15, Z17, Z2
 	VFMADD231PS  Z14, Z17, Z3
 
-end439:
+end441:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end440
+	JCC          end442
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z2
 	VFMADD231PS  Z9, Z17, Z3
@@ -10419,12 +10589,12 @@ end439:
 	VFMADD231PS  Z15, Z17, Z3
 	VFMADD231PS  Z14, Z17, Z4
 
-end440:
+end442:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end441
+	JCC          end443
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z3
 	VFMADD231PS  Z9, Z17, Z4
@@ -10438,12 +10608,12 @@ end440:
 	VFMADD231PS  Z15, Z17, Z4
 	VFMADD231PS  Z14, Z17, Z5
 
-end441:
+end443:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end442
+	JCC          end444
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z4
 	VFMADD231PS  Z9, Z17, Z5
@@ -10457,12 +10627,12 @@ end441:
 	VFMADD231PS  Z15, Z17, Z5
 	VFMADD231PS  Z14, Z17, Z6
 
-end442:
+end444:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end443
+	JCC          end445
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z5
 	VFMADD231PS  Z9, Z17, Z6
@@ -10476,12 +10646,12 @@ end442:
 	VFMADD231PS  Z15, Z8, Z6
 	VFMADD231PS  Z14, Z8, Z7
 
-end443:
+end445:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end444
+	JCC          end446
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z9, Z8, Z7
@@ -10492,12 +10662,12 @@ end443:
 	VFMADD231PS  Z16, Z8, Z6
 	VFMADD231PS  Z15, Z8, Z7
 
-end444:
+end446:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end445
+	JCC          end447
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -10505,7 +10675,7 @@ end444:
 	VBROADCASTSS (R8)(R9*2), Z8
 	VFMADD231PS  Z16, Z8, Z7
 
-end445:
+end447:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -10513,14 +10683,14 @@ end445:
 	ADDQ R9, SI
 	SUBQ $+3, DI
 	CMPQ DI, $+3
-	JGE  loop435
+	JGE  loop437
 
-end434:
+end436:
 	NOP
 	CMPQ DI, $+1
-	JLT  end446
+	JLT  end448
 
-loop447:
+loop449:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -10536,30 +10706,9 @@ loop447:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end448
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z8, Z11, Z0
-
-end448:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end449
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z0
-	VFMADD231PS  Z8, Z11, Z1
-
-end449:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
 	JCC          end450
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z0
-	VFMADD231PS  Z9, Z11, Z1
-	VFMADD231PS  Z8, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z0
 
 end450:
 	NOP
@@ -10568,9 +10717,8 @@ end450:
 	CMPQ         R11, R12
 	JCC          end451
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z1
-	VFMADD231PS  Z9, Z11, Z2
-	VFMADD231PS  Z8, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z8, Z11, Z1
 
 end451:
 	NOP
@@ -10579,9 +10727,9 @@ end451:
 	CMPQ         R11, R12
 	JCC          end452
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z2
-	VFMADD231PS  Z9, Z11, Z3
-	VFMADD231PS  Z8, Z11, Z4
+	VFMADD231PS  Z10, Z11, Z0
+	VFMADD231PS  Z9, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z2
 
 end452:
 	NOP
@@ -10590,9 +10738,9 @@ end452:
 	CMPQ         R11, R12
 	JCC          end453
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z3
-	VFMADD231PS  Z9, Z11, Z4
-	VFMADD231PS  Z8, Z11, Z5
+	VFMADD231PS  Z10, Z11, Z1
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z3
 
 end453:
 	NOP
@@ -10601,9 +10749,9 @@ end453:
 	CMPQ         R11, R12
 	JCC          end454
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z4
-	VFMADD231PS  Z9, Z11, Z5
-	VFMADD231PS  Z8, Z11, Z6
+	VFMADD231PS  Z10, Z11, Z2
+	VFMADD231PS  Z9, Z11, Z3
+	VFMADD231PS  Z8, Z11, Z4
 
 end454:
 	NOP
@@ -10612,9 +10760,9 @@ end454:
 	CMPQ         R11, R12
 	JCC          end455
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z5
-	VFMADD231PS  Z9, Z11, Z6
-	VFMADD231PS  Z8, Z11, Z7
+	VFMADD231PS  Z10, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z4
+	VFMADD231PS  Z8, Z11, Z5
 
 end455:
 	NOP
@@ -10622,9 +10770,10 @@ end455:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end456
-	VBROADCASTSS (R8), Z8
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z9, Z8, Z7
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z10, Z11, Z4
+	VFMADD231PS  Z9, Z11, Z5
+	VFMADD231PS  Z8, Z11, Z6
 
 end456:
 	NOP
@@ -10632,10 +10781,31 @@ end456:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end457
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z10, Z11, Z5
+	VFMADD231PS  Z9, Z11, Z6
+	VFMADD231PS  Z8, Z11, Z7
+
+end457:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end458
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z9, Z8, Z7
+
+end458:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end459
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 
-end457:
+end459:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -10643,90 +10813,90 @@ end457:
 	ADDQ R9, SI
 	SUBQ $+1, DI
 	CMPQ DI, $+1
-	JGE  loop447
+	JGE  loop449
 
-end446:
+end448:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), DX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop421
+	JGT  loop422
 
-end420:
+end421:
 	NOP
 	CMPQ      filterArgs_residual+0(AX), $+0
-	JEQ       end458
+	JEQ       end460
 	MOVQ      filterArgs_residual+0(AX), DX
 	ADDQ      filterArgs_residualAt+0(AX), DX
 	ADDQ      CX, DX
 	MOVQ      filterArgs_residualStep+0(AX), BX
 	MOVQ      filterArgs_count+0(AX), SI
 	CMPQ      SI, $+0
-	JLE       end459
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z0, Z0
-
-end459:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+1
-	JLE       end460
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z1, Z1
-
-end460:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+2
 	JLE       end461
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z2, Z2
+	VADDPS    Z8, Z0, Z0
 
 end461:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+3
+	CMPQ      SI, $+1
 	JLE       end462
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z3, Z3
+	VADDPS    Z8, Z1, Z1
 
 end462:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+4
+	CMPQ      SI, $+2
 	JLE       end463
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z4, Z4
+	VADDPS    Z8, Z2, Z2
 
 end463:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+5
+	CMPQ      SI, $+3
 	JLE       end464
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z5, Z5
+	VADDPS    Z8, Z3, Z3
 
 end464:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+6
+	CMPQ      SI, $+4
 	JLE       end465
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z6, Z6
+	VADDPS    Z8, Z4, Z4
 
 end465:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+7
+	CMPQ      SI, $+5
 	JLE       end466
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z7, Z7
+	VADDPS    Z8, Z5, Z5
 
 end466:
 	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+6
+	JLE       end467
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z6, Z6
+
+end467:
+	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+7
+	JLE       end468
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+end468:
+	NOP
 	ADDQ BX, DX
 
-end458:
+end460:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Z8
 	VBROADCASTSS filterArgs_hi+0(AX), Z9
@@ -10736,79 +10906,79 @@ end458:
 	MOVQ         filterArgs_dstStep+0(AX), CX
 	MOVQ         filterArgs_count+0(AX), BX
 	CMPQ         BX, $+0
-	JLE          end467
+	JLE          end469
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVUPS      Z0, K1, (DX)
 
-end467:
+end469:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+1
-	JLE     end468
+	JLE     end470
 	VMAXPS  Z1, Z8, Z1
 	VMINPS  Z1, Z9, Z1
 	VMOVUPS Z1, K1, (DX)
 
-end468:
+end470:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+2
-	JLE     end469
+	JLE     end471
 	VMAXPS  Z2, Z8, Z2
 	VMINPS  Z2, Z9, Z2
 	VMOVUPS Z2, K1, (DX)
 
-end469:
+end471:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+3
-	JLE     end470
+	JLE     end472
 	VMAXPS  Z3, Z8, Z3
 	VMINPS  Z3, Z9, Z3
 	VMOVUPS Z3, K1, (DX)
 
-end470:
+end472:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+4
-	JLE     end471
+	JLE     end473
 	VMAXPS  Z4, Z8, Z4
 	VMINPS  Z4, Z9, Z4
 	VMOVUPS Z4, K1, (DX)
 
-end471:
+end473:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+5
-	JLE     end472
+	JLE     end474
 	VMAXPS  Z5, Z8, Z5
 	VMINPS  Z5, Z9, Z5
 	VMOVUPS Z5, K1, (DX)
 
-end472:
+end474:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+6
-	JLE     end473
+	JLE     end475
 	VMAXPS  Z6, Z8, Z6
 	VMINPS  Z6, Z9, Z6
 	VMOVUPS Z6, K1, (DX)
 
-end473:
+end475:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+7
-	JLE     end474
+	JLE     end476
 	VMAXPS  Z7, Z8, Z7
 	VMINPS  Z7, Z9, Z7
 	VMOVUPS Z7, K1, (DX)
 
-end474:
+end476:
 	NOP
 	ADDQ CX, DX
 
-end419:
+end420:
 	NOP
 	MOVQ   filterArgs_srcStep+0(AX), CX
 	IMUL3Q $+8, CX, CX
@@ -10827,17 +10997,17 @@ end419:
 end360:
 	NOP
 	CMPQ filterArgs_filter+0(AX), $+6
-	JNE  end475
+	JNE  end477
 
 	// {Width:3 Stride:2 Depthwise:false}
-loop476:
+loop478:
 	NOP
 	MOVQ $+0, CX
 	MOVQ filterArgs_channels+0(AX), DX
 	CMPQ DX, $+16
-	JLT  end477
+	JLT  end479
 
-loop478:
+loop480:
 	NOP
 	MOVQ       filterArgs_bias+0(AX), BX
 	VMOVUPS    (BX)(CX*1), Z0
@@ -10877,16 +11047,55 @@ loop478:
 	ADDQ       CX, SI
 	SUBQ       CX, BX
 	CMPQ       (SP), $+0
-	JLE        end479
-
-loop480:
-	NOP
-	MOVQ BX, DI
-	MOVQ filterArgs_depth+0(AX), R8
-	CMPQ R8, $+4
-	JLT  end481
+	JLE        end481
 
 loop482:
+	NOP
+	MOVQ       BX, DI
+	MOVQ       filterArgs_depth+0(AX), R8
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end483
+	LEAQ       (DI)(R8*4), R9
+	MOVQ       filterArgs_srcStep+0(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+
+end483:
+	NOP
+	CMPQ R8, $+4
+	JLT  end484
+
+loop485:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -10920,7 +11129,7 @@ loop482:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end483
+	JCC          end486
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z8, Z20, Z0
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -10930,12 +11139,12 @@ loop482:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z17, Z20, Z0
 
-end483:
+end486:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end484
+	JCC          end487
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z0
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -10945,12 +11154,12 @@ end483:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z0
 
-end484:
+end487:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end485
+	JCC          end488
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z0
 	VFMADD231PS  Z8, Z20, Z1
@@ -10964,12 +11173,12 @@ end484:
 	VFMADD231PS  Z19, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 
-end485:
+end488:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end486
+	JCC          end489
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z1
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -10979,12 +11188,12 @@ end485:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z1
 
-end486:
+end489:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end487
+	JCC          end490
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z1
 	VFMADD231PS  Z8, Z20, Z2
@@ -10998,12 +11207,12 @@ end486:
 	VFMADD231PS  Z19, Z20, Z1
 	VFMADD231PS  Z17, Z20, Z2
 
-end487:
+end490:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end488
+	JCC          end491
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z2
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -11013,12 +11222,12 @@ end487:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z2
 
-end488:
+end491:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end489
+	JCC          end492
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z2
 	VFMADD231PS  Z8, Z20, Z3
@@ -11032,12 +11241,12 @@ end488:
 	VFMADD231PS  Z19, Z20, Z2
 	VFMADD231PS  Z17, Z20, Z3
 
-end489:
+end492:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end490
+	JCC          end493
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z3
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -11047,12 +11256,12 @@ end489:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z3
 
-end490:
+end493:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end491
+	JCC          end494
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z3
 	VFMADD231PS  Z8, Z20, Z4
@@ -11066,12 +11275,12 @@ end490:
 	VFMADD231PS  Z19, Z20, Z3
 	VFMADD231PS  Z17, Z20, Z4
 
-end491:
+end494:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end492
+	JCC          end495
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z4
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -11081,12 +11290,12 @@ end491:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z4
 
-end492:
+end495:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end493
+	JCC          end496
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z4
 	VFMADD231PS  Z8, Z20, Z5
@@ -11100,12 +11309,12 @@ end492:
 	VFMADD231PS  Z19, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 
-end493:
+end496:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end494
+	JCC          end497
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z5
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -11115,12 +11324,12 @@ end493:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z5
 
-end494:
+end497:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end495
+	JCC          end498
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z5
 	VFMADD231PS  Z8, Z20, Z6
@@ -11134,12 +11343,12 @@ end494:
 	VFMADD231PS  Z19, Z20, Z5
 	VFMADD231PS  Z17, Z20, Z6
 
-end495:
+end498:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end496
+	JCC          end499
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z9, Z20, Z6
 	VBROADCASTSS (R9)(R10*1), Z20
@@ -11149,12 +11358,12 @@ end495:
 	VBROADCASTSS (R9)(R11*1), Z20
 	VFMADD231PS  Z18, Z20, Z6
 
-end496:
+end499:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end497
+	JCC          end500
 	VBROADCASTSS (R9), Z20
 	VFMADD231PS  Z10, Z20, Z6
 	VFMADD231PS  Z8, Z20, Z7
@@ -11168,12 +11377,12 @@ end496:
 	VFMADD231PS  Z19, Z8, Z6
 	VFMADD231PS  Z17, Z8, Z7
 
-end497:
+end500:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end498
+	JCC          end501
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z9, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -11183,12 +11392,12 @@ end497:
 	VBROADCASTSS (R9)(R11*1), Z8
 	VFMADD231PS  Z18, Z8, Z7
 
-end498:
+end501:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end499
+	JCC          end502
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -11198,7 +11407,7 @@ end498:
 	VBROADCASTSS (R9)(R11*1), Z8
 	VFMADD231PS  Z19, Z8, Z7
 
-end499:
+end502:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -11206,14 +11415,14 @@ end499:
 	ADDQ R10, DI
 	SUBQ $+4, R8
 	CMPQ R8, $+4
-	JGE  loop482
+	JGE  loop485
 
-end481:
+end484:
 	NOP
 	CMPQ R8, $+3
-	JLT  end500
+	JLT  end503
 
-loop501:
+loop504:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -11241,7 +11450,7 @@ loop501:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end502
+	JCC          end505
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z8, Z17, Z0
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11249,12 +11458,12 @@ loop501:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z14, Z17, Z0
 
-end502:
+end505:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end503
+	JCC          end506
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z0
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11262,12 +11471,12 @@ end502:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z0
 
-end503:
+end506:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end504
+	JCC          end507
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z0
 	VFMADD231PS  Z8, Z17, Z1
@@ -11278,12 +11487,12 @@ end503:
 	VFMADD231PS  Z16, Z17, Z0
 	VFMADD231PS  Z14, Z17, Z1
 
-end504:
+end507:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end505
+	JCC          end508
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z1
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11291,12 +11500,12 @@ end504:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z1
 
-end505:
+end508:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end506
+	JCC          end509
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z1
 	VFMADD231PS  Z8, Z17, Z2
@@ -11307,12 +11516,12 @@ end505:
 	VFMADD231PS  Z16, Z17, Z1
 	VFMADD231PS  Z14, Z17, Z2
 
-end506:
+end509:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end507
+	JCC          end510
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z2
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11320,12 +11529,12 @@ end506:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z2
 
-end507:
+end510:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end508
+	JCC          end511
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z2
 	VFMADD231PS  Z8, Z17, Z3
@@ -11336,12 +11545,12 @@ end507:
 	VFMADD231PS  Z16, Z17, Z2
 	VFMADD231PS  Z14, Z17, Z3
 
-end508:
+end511:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end509
+	JCC          end512
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z3
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11349,12 +11558,12 @@ end508:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z3
 
-end509:
+end512:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end510
+	JCC          end513
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z3
 	VFMADD231PS  Z8, Z17, Z4
@@ -11365,12 +11574,12 @@ end509:
 	VFMADD231PS  Z16, Z17, Z3
 	VFMADD231PS  Z14, Z17, Z4
 
-end510:
+end513:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end511
+	JCC          end514
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z4
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11378,12 +11587,12 @@ end510:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z4
 
-end511:
+end514:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end512
+	JCC          end515
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z4
 	VFMADD231PS  Z8, Z17, Z5
@@ -11394,12 +11603,12 @@ end511:
 	VFMADD231PS  Z16, Z17, Z4
 	VFMADD231PS  Z14, Z17, Z5
 
-end512:
+end515:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end513
+	JCC          end516
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z5
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11407,12 +11616,12 @@ end512:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z5
 
-end513:
+end516:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end514
+	JCC          end517
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z5
 	VFMADD231PS  Z8, Z17, Z6
@@ -11423,12 +11632,12 @@ end513:
 	VFMADD231PS  Z16, Z17, Z5
 	VFMADD231PS  Z14, Z17, Z6
 
-end514:
+end517:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end515
+	JCC          end518
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z9, Z17, Z6
 	VBROADCASTSS (R9)(R10*1), Z17
@@ -11436,12 +11645,12 @@ end514:
 	VBROADCASTSS (R9)(R10*2), Z17
 	VFMADD231PS  Z15, Z17, Z6
 
-end515:
+end518:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end516
+	JCC          end519
 	VBROADCASTSS (R9), Z17
 	VFMADD231PS  Z10, Z17, Z6
 	VFMADD231PS  Z8, Z17, Z7
@@ -11452,12 +11661,12 @@ end515:
 	VFMADD231PS  Z16, Z8, Z6
 	VFMADD231PS  Z14, Z8, Z7
 
-end516:
+end519:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end517
+	JCC          end520
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z9, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -11465,12 +11674,12 @@ end516:
 	VBROADCASTSS (R9)(R10*2), Z8
 	VFMADD231PS  Z15, Z8, Z7
 
-end517:
+end520:
 	NOP
 	ADDQ         R14, R9
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
-	JCC          end518
+	JCC          end521
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R9)(R10*1), Z8
@@ -11478,7 +11687,7 @@ end517:
 	VBROADCASTSS (R9)(R10*2), Z8
 	VFMADD231PS  Z16, Z8, Z7
 
-end518:
+end521:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -11486,14 +11695,14 @@ end518:
 	ADDQ R10, DI
 	SUBQ $+3, R8
 	CMPQ R8, $+3
-	JGE  loop501
+	JGE  loop504
 
-end500:
+end503:
 	NOP
 	CMPQ R8, $+1
-	JLT  end519
+	JLT  end522
 
-loop520:
+loop523:
 	NOP
 	MOVQ         DI, R9
 	MOVQ         filterArgs_channelStep+0(AX), R10
@@ -11509,37 +11718,9 @@ loop520:
 	MOVQ         filterArgs_width+0(AX), R13
 	MOVQ         filterArgs_srcStep+0(AX), R14
 	CMPQ         R12, R13
-	JCC          end521
-	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z8, Z11, Z0
-
-end521:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
-	JCC          end522
-	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z0
-
-end522:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
-	JCC          end523
-	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z0
-	VFMADD231PS  Z8, Z11, Z1
-
-end523:
-	NOP
-	ADDQ         R14, R9
-	ADDQ         $+1, R12
-	CMPQ         R12, R13
 	JCC          end524
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z0
 
 end524:
 	NOP
@@ -11548,8 +11729,7 @@ end524:
 	CMPQ         R12, R13
 	JCC          end525
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z1
-	VFMADD231PS  Z8, Z11, Z2
+	VFMADD231PS  Z9, Z11, Z0
 
 end525:
 	NOP
@@ -11558,7 +11738,8 @@ end525:
 	CMPQ         R12, R13
 	JCC          end526
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z0
+	VFMADD231PS  Z8, Z11, Z1
 
 end526:
 	NOP
@@ -11567,8 +11748,7 @@ end526:
 	CMPQ         R12, R13
 	JCC          end527
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z2
-	VFMADD231PS  Z8, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z1
 
 end527:
 	NOP
@@ -11577,7 +11757,8 @@ end527:
 	CMPQ         R12, R13
 	JCC          end528
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z3
+	VFMADD231PS  Z10, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z2
 
 end528:
 	NOP
@@ -11586,8 +11767,7 @@ end528:
 	CMPQ         R12, R13
 	JCC          end529
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z3
-	VFMADD231PS  Z8, Z11, Z4
+	VFMADD231PS  Z9, Z11, Z2
 
 end529:
 	NOP
@@ -11596,7 +11776,8 @@ end529:
 	CMPQ         R12, R13
 	JCC          end530
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z4
+	VFMADD231PS  Z10, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z3
 
 end530:
 	NOP
@@ -11605,8 +11786,7 @@ end530:
 	CMPQ         R12, R13
 	JCC          end531
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z4
-	VFMADD231PS  Z8, Z11, Z5
+	VFMADD231PS  Z9, Z11, Z3
 
 end531:
 	NOP
@@ -11615,7 +11795,8 @@ end531:
 	CMPQ         R12, R13
 	JCC          end532
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z5
+	VFMADD231PS  Z10, Z11, Z3
+	VFMADD231PS  Z8, Z11, Z4
 
 end532:
 	NOP
@@ -11624,8 +11805,7 @@ end532:
 	CMPQ         R12, R13
 	JCC          end533
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z5
-	VFMADD231PS  Z8, Z11, Z6
+	VFMADD231PS  Z9, Z11, Z4
 
 end533:
 	NOP
@@ -11634,7 +11814,8 @@ end533:
 	CMPQ         R12, R13
 	JCC          end534
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z9, Z11, Z6
+	VFMADD231PS  Z10, Z11, Z4
+	VFMADD231PS  Z8, Z11, Z5
 
 end534:
 	NOP
@@ -11643,8 +11824,7 @@ end534:
 	CMPQ         R12, R13
 	JCC          end535
 	VBROADCASTSS (R9), Z11
-	VFMADD231PS  Z10, Z11, Z6
-	VFMADD231PS  Z8, Z11, Z7
+	VFMADD231PS  Z9, Z11, Z5
 
 end535:
 	NOP
@@ -11652,8 +11832,9 @@ end535:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end536
-	VBROADCASTSS (R9), Z8
-	VFMADD231PS  Z9, Z8, Z7
+	VBROADCASTSS (R9), Z11
+	VFMADD231PS  Z10, Z11, Z5
+	VFMADD231PS  Z8, Z11, Z6
 
 end536:
 	NOP
@@ -11661,10 +11842,38 @@ end536:
 	ADDQ         $+1, R12
 	CMPQ         R12, R13
 	JCC          end537
+	VBROADCASTSS (R9), Z11
+	VFMADD231PS  Z9, Z11, Z6
+
+end537:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end538
+	VBROADCASTSS (R9), Z11
+	VFMADD231PS  Z10, Z11, Z6
+	VFMADD231PS  Z8, Z11, Z7
+
+end538:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end539
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z9, Z8, Z7
+
+end539:
+	NOP
+	ADDQ         R14, R9
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JCC          end540
 	VBROADCASTSS (R9), Z8
 	VFMADD231PS  Z10, Z8, Z7
 
-end537:
+end540:
 	NOP
 	ADDQ R14, R9
 	ADDQ $+1, R12
@@ -11672,90 +11881,90 @@ end537:
 	ADDQ R10, DI
 	SUBQ $+1, R8
 	CMPQ R8, $+1
-	JGE  loop520
+	JGE  loop523
 
-end519:
+end522:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), BX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop480
+	JGT  loop482
 
-end479:
+end481:
 	NOP
 	CMPQ    filterArgs_residual+0(AX), $+0
-	JEQ     end538
+	JEQ     end541
 	MOVQ    filterArgs_residual+0(AX), BX
 	ADDQ    filterArgs_residualAt+0(AX), BX
 	ADDQ    CX, BX
 	MOVQ    filterArgs_residualStep+0(AX), SI
 	MOVQ    filterArgs_count+0(AX), DI
 	CMPQ    DI, $+0
-	JLE     end539
-	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z0, Z0
-
-end539:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+1
-	JLE     end540
-	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z1, Z1
-
-end540:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+2
-	JLE     end541
-	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z2, Z2
-
-end541:
-	NOP
-	ADDQ    SI, BX
-	CMPQ    DI, $+3
 	JLE     end542
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z0, Z0
 
 end542:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+4
+	CMPQ    DI, $+1
 	JLE     end543
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z1, Z1
 
 end543:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+5
+	CMPQ    DI, $+2
 	JLE     end544
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z2, Z2
 
 end544:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+6
+	CMPQ    DI, $+3
 	JLE     end545
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z3, Z3
 
 end545:
 	NOP
 	ADDQ    SI, BX
-	CMPQ    DI, $+7
+	CMPQ    DI, $+4
 	JLE     end546
 	VMOVUPS (BX), Z8
-	VADDPS  Z8, Z7, Z7
+	VADDPS  Z8, Z4, Z4
 
 end546:
 	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+5
+	JLE     end547
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z5, Z5
+
+end547:
+	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+6
+	JLE     end548
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z6, Z6
+
+end548:
+	NOP
+	ADDQ    SI, BX
+	CMPQ    DI, $+7
+	JLE     end549
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z7, Z7
+
+end549:
+	NOP
 	ADDQ SI, BX
 
-end538:
+end541:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Z8
 	VBROADCASTSS filterArgs_hi+0(AX), Z9
@@ -11765,86 +11974,86 @@ end538:
 	MOVQ         filterArgs_dstStep+0(AX), SI
 	MOVQ         filterArgs_count+0(AX), DI
 	CMPQ         DI, $+0
-	JLE          end547
+	JLE          end550
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVUPS      Z0, (BX)
 
-end547:
+end550:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+1
-	JLE     end548
+	JLE     end551
 	VMAXPS  Z1, Z8, Z1
 	VMINPS  Z1, Z9, Z1
 	VMOVUPS Z1, (BX)
 
-end548:
+end551:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+2
-	JLE     end549
+	JLE     end552
 	VMAXPS  Z2, Z8, Z2
 	VMINPS  Z2, Z9, Z2
 	VMOVUPS Z2, (BX)
 
-end549:
+end552:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+3
-	JLE     end550
+	JLE     end553
 	VMAXPS  Z3, Z8, Z3
 	VMINPS  Z3, Z9, Z3
 	VMOVUPS Z3, (BX)
 
-end550:
+end553:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+4
-	JLE     end551
+	JLE     end554
 	VMAXPS  Z4, Z8, Z4
 	VMINPS  Z4, Z9, Z4
 	VMOVUPS Z4, (BX)
 
-end551:
+end554:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+5
-	JLE     end552
+	JLE     end555
 	VMAXPS  Z5, Z8, Z5
 	VMINPS  Z5, Z9, Z5
 	VMOVUPS Z5, (BX)
 
-end552:
+end555:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+6
-	JLE     end553
+	JLE     end556
 	VMAXPS  Z6, Z8, Z6
 	VMINPS  Z6, Z9, Z6
 	VMOVUPS Z6, (BX)
 
-end553:
+end556:
 	NOP
 	ADDQ    SI, BX
 	CMPQ    DI, $+7
-	JLE     end554
+	JLE     end557
 	VMAXPS  Z7, Z8, Z7
 	VMINPS  Z7, Z9, Z7
 	VMOVUPS Z7, (BX)
 
-end554:
+end557:
 	NOP
 	ADDQ SI, BX
 	ADDQ $+64, CX
 	SUBQ $+16, DX
 	CMPQ DX, $+16
-	JGE  loop478
+	JGE  loop480
 
-end477:
+end479:
 	NOP
 	CMPQ       DX, $+0
-	JLE        end555
+	JLE        end558
 	MOVQ       $-1, BX
 	BZHIQ      DX, BX, BX
 	KMOVW      BX, K1
@@ -11886,16 +12095,55 @@ end477:
 	ADDQ       CX, BX
 	SUBQ       CX, DX
 	CMPQ       (SP), $+0
-	JLE        end556
+	JLE        end559
 
-loop557:
+loop560:
 	NOP
-	MOVQ DX, SI
-	MOVQ filterArgs_depth+0(AX), DI
-	CMPQ DI, $+4
-	JLT  end558
+	MOVQ       DX, SI
+	MOVQ       filterArgs_depth+0(AX), DI
+	CMPQ       filterArgs_channelStep+0(AX), $+4
+	JNE        end561
+	LEAQ       (SI)(DI*4), R8
+	MOVQ       filterArgs_srcStep+0(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
+	PREFETCHT1 (R8)
+	ADDQ       R9, R8
 
-loop559:
+end561:
+	NOP
+	CMPQ DI, $+4
+	JLT  end562
+
+loop563:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -11929,7 +12177,7 @@ loop559:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end560
+	JCC          end564
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z8, Z20, Z0
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -11939,12 +12187,12 @@ loop559:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z17, Z20, Z0
 
-end560:
+end564:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end561
+	JCC          end565
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z0
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -11954,12 +12202,12 @@ end560:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z0
 
-end561:
+end565:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end562
+	JCC          end566
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z0
 	VFMADD231PS  Z8, Z20, Z1
@@ -11973,12 +12221,12 @@ end561:
 	VFMADD231PS  Z19, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 
-end562:
+end566:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end563
+	JCC          end567
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z1
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -11988,12 +12236,12 @@ end562:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z1
 
-end563:
+end567:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end564
+	JCC          end568
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z1
 	VFMADD231PS  Z8, Z20, Z2
@@ -12007,12 +12255,12 @@ end563:
 	VFMADD231PS  Z19, Z20, Z1
 	VFMADD231PS  Z17, Z20, Z2
 
-end564:
+end568:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end565
+	JCC          end569
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z2
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -12022,12 +12270,12 @@ end564:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z2
 
-end565:
+end569:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end566
+	JCC          end570
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z2
 	VFMADD231PS  Z8, Z20, Z3
@@ -12041,12 +12289,12 @@ end565:
 	VFMADD231PS  Z19, Z20, Z2
 	VFMADD231PS  Z17, Z20, Z3
 
-end566:
+end570:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end567
+	JCC          end571
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z3
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -12056,12 +12304,12 @@ end566:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z3
 
-end567:
+end571:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end568
+	JCC          end572
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z3
 	VFMADD231PS  Z8, Z20, Z4
@@ -12075,12 +12323,12 @@ end567:
 	VFMADD231PS  Z19, Z20, Z3
 	VFMADD231PS  Z17, Z20, Z4
 
-end568:
+end572:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end569
+	JCC          end573
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z4
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -12090,12 +12338,12 @@ end568:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z4
 
-end569:
+end573:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end570
+	JCC          end574
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z4
 	VFMADD231PS  Z8, Z20, Z5
@@ -12109,12 +12357,12 @@ end569:
 	VFMADD231PS  Z19, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 
-end570:
+end574:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end571
+	JCC          end575
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z5
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -12124,12 +12372,12 @@ end570:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z5
 
-end571:
+end575:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end572
+	JCC          end576
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z5
 	VFMADD231PS  Z8, Z20, Z6
@@ -12143,12 +12391,12 @@ end571:
 	VFMADD231PS  Z19, Z20, Z5
 	VFMADD231PS  Z17, Z20, Z6
 
-end572:
+end576:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end573
+	JCC          end577
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z9, Z20, Z6
 	VBROADCASTSS (R8)(R9*1), Z20
@@ -12158,12 +12406,12 @@ end572:
 	VBROADCASTSS (R8)(R10*1), Z20
 	VFMADD231PS  Z18, Z20, Z6
 
-end573:
+end577:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end574
+	JCC          end578
 	VBROADCASTSS (R8), Z20
 	VFMADD231PS  Z10, Z20, Z6
 	VFMADD231PS  Z8, Z20, Z7
@@ -12177,12 +12425,12 @@ end573:
 	VFMADD231PS  Z19, Z8, Z6
 	VFMADD231PS  Z17, Z8, Z7
 
-end574:
+end578:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end575
+	JCC          end579
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z9, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -12192,12 +12440,12 @@ end574:
 	VBROADCASTSS (R8)(R10*1), Z8
 	VFMADD231PS  Z18, Z8, Z7
 
-end575:
+end579:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end576
+	JCC          end580
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -12207,7 +12455,7 @@ end575:
 	VBROADCASTSS (R8)(R10*1), Z8
 	VFMADD231PS  Z19, Z8, Z7
 
-end576:
+end580:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -12215,14 +12463,14 @@ end576:
 	ADDQ R9, SI
 	SUBQ $+4, DI
 	CMPQ DI, $+4
-	JGE  loop559
+	JGE  loop563
 
-end558:
+end562:
 	NOP
 	CMPQ DI, $+3
-	JLT  end577
+	JLT  end581
 
-loop578:
+loop582:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -12250,7 +12498,7 @@ loop578:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end579
+	JCC          end583
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z8, Z17, Z0
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12258,12 +12506,12 @@ loop578:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z14, Z17, Z0
 
-end579:
+end583:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end580
+	JCC          end584
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z0
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12271,12 +12519,12 @@ end579:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z0
 
-end580:
+end584:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end581
+	JCC          end585
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z0
 	VFMADD231PS  Z8, Z17, Z1
@@ -12287,12 +12535,12 @@ end580:
 	VFMADD231PS  Z16, Z17, Z0
 	VFMADD231PS  Z14, Z17, Z1
 
-end581:
+end585:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end582
+	JCC          end586
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z1
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12300,12 +12548,12 @@ end581:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z1
 
-end582:
+end586:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end583
+	JCC          end587
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z1
 	VFMADD231PS  Z8, Z17, Z2
@@ -12316,12 +12564,12 @@ end582:
 	VFMADD231PS  Z16, Z17, Z1
 	VFMADD231PS  Z14, Z17, Z2
 
-end583:
+end587:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end584
+	JCC          end588
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z2
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12329,12 +12577,12 @@ end583:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z2
 
-end584:
+end588:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end585
+	JCC          end589
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z2
 	VFMADD231PS  Z8, Z17, Z3
@@ -12345,12 +12593,12 @@ end584:
 	VFMADD231PS  Z16, Z17, Z2
 	VFMADD231PS  Z14, Z17, Z3
 
-end585:
+end589:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end586
+	JCC          end590
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z3
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12358,12 +12606,12 @@ end585:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z3
 
-end586:
+end590:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end587
+	JCC          end591
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z3
 	VFMADD231PS  Z8, Z17, Z4
@@ -12374,12 +12622,12 @@ end586:
 	VFMADD231PS  Z16, Z17, Z3
 	VFMADD231PS  Z14, Z17, Z4
 
-end587:
+end591:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end588
+	JCC          end592
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z4
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12387,12 +12635,12 @@ end587:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z4
 
-end588:
+end592:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end589
+	JCC          end593
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z4
 	VFMADD231PS  Z8, Z17, Z5
@@ -12403,12 +12651,12 @@ end588:
 	VFMADD231PS  Z16, Z17, Z4
 	VFMADD231PS  Z14, Z17, Z5
 
-end589:
+end593:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end590
+	JCC          end594
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z5
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12416,12 +12664,12 @@ end589:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z5
 
-end590:
+end594:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end591
+	JCC          end595
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z5
 	VFMADD231PS  Z8, Z17, Z6
@@ -12432,12 +12680,12 @@ end590:
 	VFMADD231PS  Z16, Z17, Z5
 	VFMADD231PS  Z14, Z17, Z6
 
-end591:
+end595:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end592
+	JCC          end596
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z9, Z17, Z6
 	VBROADCASTSS (R8)(R9*1), Z17
@@ -12445,12 +12693,12 @@ end591:
 	VBROADCASTSS (R8)(R9*2), Z17
 	VFMADD231PS  Z15, Z17, Z6
 
-end592:
+end596:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end593
+	JCC          end597
 	VBROADCASTSS (R8), Z17
 	VFMADD231PS  Z10, Z17, Z6
 	VFMADD231PS  Z8, Z17, Z7
@@ -12461,12 +12709,12 @@ end592:
 	VFMADD231PS  Z16, Z8, Z6
 	VFMADD231PS  Z14, Z8, Z7
 
-end593:
+end597:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end594
+	JCC          end598
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z9, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -12474,12 +12722,12 @@ end593:
 	VBROADCASTSS (R8)(R9*2), Z8
 	VFMADD231PS  Z15, Z8, Z7
 
-end594:
+end598:
 	NOP
 	ADDQ         R13, R8
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
-	JCC          end595
+	JCC          end599
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 	VBROADCASTSS (R8)(R9*1), Z8
@@ -12487,7 +12735,7 @@ end594:
 	VBROADCASTSS (R8)(R9*2), Z8
 	VFMADD231PS  Z16, Z8, Z7
 
-end595:
+end599:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -12495,14 +12743,14 @@ end595:
 	ADDQ R9, SI
 	SUBQ $+3, DI
 	CMPQ DI, $+3
-	JGE  loop578
+	JGE  loop582
 
-end577:
+end581:
 	NOP
 	CMPQ DI, $+1
-	JLT  end596
+	JLT  end600
 
-loop597:
+loop601:
 	NOP
 	MOVQ         SI, R8
 	MOVQ         filterArgs_channelStep+0(AX), R9
@@ -12518,47 +12766,9 @@ loop597:
 	MOVQ         filterArgs_width+0(AX), R12
 	MOVQ         filterArgs_srcStep+0(AX), R13
 	CMPQ         R11, R12
-	JCC          end598
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z8, Z11, Z0
-
-end598:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end599
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z0
-
-end599:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end600
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z0
-	VFMADD231PS  Z8, Z11, Z1
-
-end600:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
-	JCC          end601
-	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z1
-
-end601:
-	NOP
-	ADDQ         R13, R8
-	ADDQ         $+1, R11
-	CMPQ         R11, R12
 	JCC          end602
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z1
-	VFMADD231PS  Z8, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z0
 
 end602:
 	NOP
@@ -12567,7 +12777,7 @@ end602:
 	CMPQ         R11, R12
 	JCC          end603
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z9, Z11, Z0
 
 end603:
 	NOP
@@ -12576,8 +12786,8 @@ end603:
 	CMPQ         R11, R12
 	JCC          end604
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z2
-	VFMADD231PS  Z8, Z11, Z3
+	VFMADD231PS  Z10, Z11, Z0
+	VFMADD231PS  Z8, Z11, Z1
 
 end604:
 	NOP
@@ -12586,7 +12796,7 @@ end604:
 	CMPQ         R11, R12
 	JCC          end605
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z1
 
 end605:
 	NOP
@@ -12595,8 +12805,8 @@ end605:
 	CMPQ         R11, R12
 	JCC          end606
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z3
-	VFMADD231PS  Z8, Z11, Z4
+	VFMADD231PS  Z10, Z11, Z1
+	VFMADD231PS  Z8, Z11, Z2
 
 end606:
 	NOP
@@ -12605,7 +12815,7 @@ end606:
 	CMPQ         R11, R12
 	JCC          end607
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z4
+	VFMADD231PS  Z9, Z11, Z2
 
 end607:
 	NOP
@@ -12614,8 +12824,8 @@ end607:
 	CMPQ         R11, R12
 	JCC          end608
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z4
-	VFMADD231PS  Z8, Z11, Z5
+	VFMADD231PS  Z10, Z11, Z2
+	VFMADD231PS  Z8, Z11, Z3
 
 end608:
 	NOP
@@ -12624,7 +12834,7 @@ end608:
 	CMPQ         R11, R12
 	JCC          end609
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z5
+	VFMADD231PS  Z9, Z11, Z3
 
 end609:
 	NOP
@@ -12633,8 +12843,8 @@ end609:
 	CMPQ         R11, R12
 	JCC          end610
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z5
-	VFMADD231PS  Z8, Z11, Z6
+	VFMADD231PS  Z10, Z11, Z3
+	VFMADD231PS  Z8, Z11, Z4
 
 end610:
 	NOP
@@ -12643,7 +12853,7 @@ end610:
 	CMPQ         R11, R12
 	JCC          end611
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z9, Z11, Z6
+	VFMADD231PS  Z9, Z11, Z4
 
 end611:
 	NOP
@@ -12652,8 +12862,8 @@ end611:
 	CMPQ         R11, R12
 	JCC          end612
 	VBROADCASTSS (R8), Z11
-	VFMADD231PS  Z10, Z11, Z6
-	VFMADD231PS  Z8, Z11, Z7
+	VFMADD231PS  Z10, Z11, Z4
+	VFMADD231PS  Z8, Z11, Z5
 
 end612:
 	NOP
@@ -12661,8 +12871,8 @@ end612:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end613
-	VBROADCASTSS (R8), Z8
-	VFMADD231PS  Z9, Z8, Z7
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z9, Z11, Z5
 
 end613:
 	NOP
@@ -12670,10 +12880,48 @@ end613:
 	ADDQ         $+1, R11
 	CMPQ         R11, R12
 	JCC          end614
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z10, Z11, Z5
+	VFMADD231PS  Z8, Z11, Z6
+
+end614:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end615
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z9, Z11, Z6
+
+end615:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end616
+	VBROADCASTSS (R8), Z11
+	VFMADD231PS  Z10, Z11, Z6
+	VFMADD231PS  Z8, Z11, Z7
+
+end616:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end617
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z9, Z8, Z7
+
+end617:
+	NOP
+	ADDQ         R13, R8
+	ADDQ         $+1, R11
+	CMPQ         R11, R12
+	JCC          end618
 	VBROADCASTSS (R8), Z8
 	VFMADD231PS  Z10, Z8, Z7
 
-end614:
+end618:
 	NOP
 	ADDQ R13, R8
 	ADDQ $+1, R11
@@ -12681,90 +12929,90 @@ end614:
 	ADDQ R9, SI
 	SUBQ $+1, DI
 	CMPQ DI, $+1
-	JGE  loop597
+	JGE  loop601
 
-end596:
+end600:
 	NOP
 	ADDQ filterArgs_lineStep+0(AX), DX
 	SUBQ $+1, (SP)
 	CMPQ (SP), $+0
-	JGT  loop557
+	JGT  loop560
 
-end556:
+end559:
 	NOP
 	CMPQ      filterArgs_residual+0(AX), $+0
-	JEQ       end615
+	JEQ       end619
 	MOVQ      filterArgs_residual+0(AX), DX
 	ADDQ      filterArgs_residualAt+0(AX), DX
 	ADDQ      CX, DX
 	MOVQ      filterArgs_residualStep+0(AX), BX
 	MOVQ      filterArgs_count+0(AX), SI
 	CMPQ      SI, $+0
-	JLE       end616
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z0, Z0
-
-end616:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+1
-	JLE       end617
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z1, Z1
-
-end617:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+2
-	JLE       end618
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z2, Z2
-
-end618:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+3
-	JLE       end619
-	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z3, Z3
-
-end619:
-	NOP
-	ADDQ      BX, DX
-	CMPQ      SI, $+4
 	JLE       end620
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z4, Z4
+	VADDPS    Z8, Z0, Z0
 
 end620:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+5
+	CMPQ      SI, $+1
 	JLE       end621
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z5, Z5
+	VADDPS    Z8, Z1, Z1
 
 end621:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+6
+	CMPQ      SI, $+2
 	JLE       end622
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z6, Z6
+	VADDPS    Z8, Z2, Z2
 
 end622:
 	NOP
 	ADDQ      BX, DX
-	CMPQ      SI, $+7
+	CMPQ      SI, $+3
 	JLE       end623
 	VMOVUPS.Z (DX), K1, Z8
-	VADDPS    Z8, Z7, Z7
+	VADDPS    Z8, Z3, Z3
 
 end623:
 	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+4
+	JLE       end624
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z4, Z4
+
+end624:
+	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+5
+	JLE       end625
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z5, Z5
+
+end625:
+	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+6
+	JLE       end626
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z6, Z6
+
+end626:
+	NOP
+	ADDQ      BX, DX
+	CMPQ      SI, $+7
+	JLE       end627
+	VMOVUPS.Z (DX), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+end627:
+	NOP
 	ADDQ BX, DX
 
-end615:
+end619:
 	NOP
 	VBROADCASTSS filterArgs_lo+0(AX), Z8
 	VBROADCASTSS filterArgs_hi+0(AX), Z9
@@ -12774,79 +13022,79 @@ end615:
 	MOVQ         filterArgs_dstStep+0(AX), CX
 	MOVQ         filterArgs_count+0(AX), BX
 	CMPQ         BX, $+0
-	JLE          end624
+	JLE          end628
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVUPS      Z0, K1, (DX)
 
-end624:
+end628:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+1
-	JLE     end625
+	JLE     end629
 	VMAXPS  Z1, Z8, Z1
 	VMINPS  Z1, Z9, Z1
 	VMOVUPS Z1, K1, (DX)
 
-end625:
+end629:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+2
-	JLE     end626
+	JLE     end630
 	VMAXPS  Z2, Z8, Z2
 	VMINPS  Z2, Z9, Z2
 	VMOVUPS Z2, K1, (DX)
 
-end626:
+end630:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+3
-	JLE     end627
+	JLE     end631
 	VMAXPS  Z3, Z8, Z3
 	VMINPS  Z3, Z9, Z3
 	VMOVUPS Z3, K1, (DX)
 
-end627:
+end631:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+4
-	JLE     end628
+	JLE     end632
 	VMAXPS  Z4, Z8, Z4
 	VMINPS  Z4, Z9, Z4
 	VMOVUPS Z4, K1, (DX)
 
-end628:
+end632:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+5
-	JLE     end629
+	JLE     end633
 	VMAXPS  Z5, Z8, Z5
 	VMINPS  Z5, Z9, Z5
 	VMOVUPS Z5, K1, (DX)
 
-end629:
+end633:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+6
-	JLE     end630
+	JLE     end634
 	VMAXPS  Z6, Z8, Z6
 	VMINPS  Z6, Z9, Z6
 	VMOVUPS Z6, K1, (DX)
 
-end630:
+end634:
 	NOP
 	ADDQ    CX, DX
 	CMPQ    BX, $+7
-	JLE     end631
+	JLE     end635
 	VMAXPS  Z7, Z8, Z7
 	VMINPS  Z7, Z9, Z7
 	VMOVUPS Z7, K1, (DX)
 
-end631:
+end635:
 	NOP
 	ADDQ CX, DX
 
-end555:
+end558:
 	NOP
 	MOVQ   filterArgs_srcStep+0(AX), CX
 	IMUL3Q $+16, CX, CX
@@ -12860,9 +13108,9 @@ end555:
 	ADDQ   $+16, filterArgs_column+0(AX)
 	SUBQ   $+8, filterArgs_count+0(AX)
 	CMPQ   filterArgs_count+0(AX), $+0
-	JGT    loop476
+	JGT    loop478
 
-end475:
+end477:
 	NOP
 	VZEROUPPER
 	RET

@@ -3776,9 +3776,31 @@ loop723:
 loop725:
 	MOVD R3, R5
 	MOVD filterArgs_depth+0(R0), R6
+	MOVD filterArgs_channelStep+0(R0), R7
+	CMP $4, R7
+	BNE end726
+	ADD R6<<2, R5, R7
+	MOVD filterArgs_srcStep+0(R0), R8
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+end726:
 	CMP $4, R6
-	BLT end726
-loop727:
+	BLT end727
+loop728:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $3, R9
@@ -3823,7 +3845,7 @@ loop727:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end728
+	BHS end729
 	MOVD R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e28ce80 // fmla v0.4s, v20.4s, v8.4s
@@ -3836,11 +3858,11 @@ loop727:
 	ADD R8<<0, R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e31ce80 // fmla v0.4s, v20.4s, v17.4s
-end728:
+end729:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end729
+	BHS end730
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce80 // fmla v0.4s, v20.4s, v9.4s
 	WORD $0x4e28ce81 // fmla v1.4s, v20.4s, v8.4s
@@ -3856,11 +3878,11 @@ end728:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce80 // fmla v0.4s, v20.4s, v18.4s
 	WORD $0x4e31ce81 // fmla v1.4s, v20.4s, v17.4s
-end729:
+end730:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end730
+	BHS end731
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace80 // fmla v0.4s, v20.4s, v10.4s
 	WORD $0x4e29ce81 // fmla v1.4s, v20.4s, v9.4s
@@ -3880,11 +3902,11 @@ end729:
 	WORD $0x4e33ce80 // fmla v0.4s, v20.4s, v19.4s
 	WORD $0x4e32ce81 // fmla v1.4s, v20.4s, v18.4s
 	WORD $0x4e31ce82 // fmla v2.4s, v20.4s, v17.4s
-end730:
+end731:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end731
+	BHS end732
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace81 // fmla v1.4s, v20.4s, v10.4s
 	WORD $0x4e29ce82 // fmla v2.4s, v20.4s, v9.4s
@@ -3904,11 +3926,11 @@ end730:
 	WORD $0x4e33ce81 // fmla v1.4s, v20.4s, v19.4s
 	WORD $0x4e32ce82 // fmla v2.4s, v20.4s, v18.4s
 	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-end731:
+end732:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end732
+	BHS end733
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace82 // fmla v2.4s, v20.4s, v10.4s
 	WORD $0x4e29ce83 // fmla v3.4s, v20.4s, v9.4s
@@ -3928,11 +3950,11 @@ end731:
 	WORD $0x4e33ce82 // fmla v2.4s, v20.4s, v19.4s
 	WORD $0x4e32ce83 // fmla v3.4s, v20.4s, v18.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
-end732:
+end733:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end733
+	BHS end734
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace83 // fmla v3.4s, v20.4s, v10.4s
 	WORD $0x4e29ce84 // fmla v4.4s, v20.4s, v9.4s
@@ -3952,11 +3974,11 @@ end732:
 	WORD $0x4e33ce83 // fmla v3.4s, v20.4s, v19.4s
 	WORD $0x4e32ce84 // fmla v4.4s, v20.4s, v18.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
-end733:
+end734:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end734
+	BHS end735
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace84 // fmla v4.4s, v20.4s, v10.4s
 	WORD $0x4e29ce85 // fmla v5.4s, v20.4s, v9.4s
@@ -3976,11 +3998,11 @@ end733:
 	WORD $0x4e33ce84 // fmla v4.4s, v20.4s, v19.4s
 	WORD $0x4e32ce85 // fmla v5.4s, v20.4s, v18.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
-end734:
+end735:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end735
+	BHS end736
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace85 // fmla v5.4s, v20.4s, v10.4s
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
@@ -4000,11 +4022,11 @@ end734:
 	WORD $0x4e33cd05 // fmla v5.4s, v8.4s, v19.4s
 	WORD $0x4e32cd06 // fmla v6.4s, v8.4s, v18.4s
 	WORD $0x4e31cd07 // fmla v7.4s, v8.4s, v17.4s
-end735:
+end736:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end736
+	BHS end737
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
@@ -4020,11 +4042,11 @@ end735:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e33cd06 // fmla v6.4s, v8.4s, v19.4s
 	WORD $0x4e32cd07 // fmla v7.4s, v8.4s, v18.4s
-end736:
+end737:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end737
+	BHS end738
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -4036,18 +4058,18 @@ end736:
 	ADD R8<<0, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e33cd07 // fmla v7.4s, v8.4s, v19.4s
-end737:
+end738:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
-	BGE loop727
-end726:
+	BGE loop728
+end727:
 	CMP $3, R6
-	BLT end738
-loop739:
+	BLT end739
+loop740:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	LSL $1, R8, R8
@@ -4082,7 +4104,7 @@ loop739:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end740
+	BHS end741
 	MOVD R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e28ce20 // fmla v0.4s, v17.4s, v8.4s
@@ -4092,11 +4114,11 @@ loop739:
 	ADD R7<<1, R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ece20 // fmla v0.4s, v17.4s, v14.4s
-end740:
+end741:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end741
+	BHS end742
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce20 // fmla v0.4s, v17.4s, v9.4s
 	WORD $0x4e28ce21 // fmla v1.4s, v17.4s, v8.4s
@@ -4108,11 +4130,11 @@ end740:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce20 // fmla v0.4s, v17.4s, v15.4s
 	WORD $0x4e2ece21 // fmla v1.4s, v17.4s, v14.4s
-end741:
+end742:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end742
+	BHS end743
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace20 // fmla v0.4s, v17.4s, v10.4s
 	WORD $0x4e29ce21 // fmla v1.4s, v17.4s, v9.4s
@@ -4127,11 +4149,11 @@ end741:
 	WORD $0x4e30ce20 // fmla v0.4s, v17.4s, v16.4s
 	WORD $0x4e2fce21 // fmla v1.4s, v17.4s, v15.4s
 	WORD $0x4e2ece22 // fmla v2.4s, v17.4s, v14.4s
-end742:
+end743:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end743
+	BHS end744
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace21 // fmla v1.4s, v17.4s, v10.4s
 	WORD $0x4e29ce22 // fmla v2.4s, v17.4s, v9.4s
@@ -4146,11 +4168,11 @@ end742:
 	WORD $0x4e30ce21 // fmla v1.4s, v17.4s, v16.4s
 	WORD $0x4e2fce22 // fmla v2.4s, v17.4s, v15.4s
 	WORD $0x4e2ece23 // fmla v3.4s, v17.4s, v14.4s
-end743:
+end744:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end744
+	BHS end745
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace22 // fmla v2.4s, v17.4s, v10.4s
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
@@ -4165,11 +4187,11 @@ end743:
 	WORD $0x4e30ce22 // fmla v2.4s, v17.4s, v16.4s
 	WORD $0x4e2fce23 // fmla v3.4s, v17.4s, v15.4s
 	WORD $0x4e2ece24 // fmla v4.4s, v17.4s, v14.4s
-end744:
+end745:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end745
+	BHS end746
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace23 // fmla v3.4s, v17.4s, v10.4s
 	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
@@ -4184,11 +4206,11 @@ end744:
 	WORD $0x4e30ce23 // fmla v3.4s, v17.4s, v16.4s
 	WORD $0x4e2fce24 // fmla v4.4s, v17.4s, v15.4s
 	WORD $0x4e2ece25 // fmla v5.4s, v17.4s, v14.4s
-end745:
+end746:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end746
+	BHS end747
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace24 // fmla v4.4s, v17.4s, v10.4s
 	WORD $0x4e29ce25 // fmla v5.4s, v17.4s, v9.4s
@@ -4203,11 +4225,11 @@ end745:
 	WORD $0x4e30ce24 // fmla v4.4s, v17.4s, v16.4s
 	WORD $0x4e2fce25 // fmla v5.4s, v17.4s, v15.4s
 	WORD $0x4e2ece26 // fmla v6.4s, v17.4s, v14.4s
-end746:
+end747:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end747
+	BHS end748
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace25 // fmla v5.4s, v17.4s, v10.4s
 	WORD $0x4e29ce26 // fmla v6.4s, v17.4s, v9.4s
@@ -4222,11 +4244,11 @@ end746:
 	WORD $0x4e30cd05 // fmla v5.4s, v8.4s, v16.4s
 	WORD $0x4e2fcd06 // fmla v6.4s, v8.4s, v15.4s
 	WORD $0x4e2ecd07 // fmla v7.4s, v8.4s, v14.4s
-end747:
+end748:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end748
+	BHS end749
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
@@ -4238,11 +4260,11 @@ end747:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
 	WORD $0x4e2fcd07 // fmla v7.4s, v8.4s, v15.4s
-end748:
+end749:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end749
+	BHS end750
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -4251,18 +4273,18 @@ end748:
 	ADD R7<<1, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
-end749:
+end750:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $3, R6, R6
 	CMP $3, R6
-	BGE loop739
-end738:
+	BGE loop740
+end739:
 	CMP $1, R6
-	BLT end750
-loop751:
+	BLT end751
+loop752:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $0, R9
@@ -4280,96 +4302,96 @@ loop751:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end752
+	BHS end753
 	MOVD R5, R12
 	VLD1R (R12), [V11.S4]
 	WORD $0x4e28cd60 // fmla v0.4s, v11.4s, v8.4s
-end752:
-	ADD R11, R5, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end753
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
-	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
 end753:
-	ADD R11, R12, R12
+	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end754
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
-	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
-	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
+	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
+	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
 end754:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end755
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
+	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
+	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end755:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end756
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
+	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
+	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
+	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
 end756:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end757
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
-	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
 end757:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end758
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
-	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
+	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
+	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 end758:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end759
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
+	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
+	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
 end759:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end760
-	VLD1R (R12), [V8.S4]
-	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
 end760:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end761
 	VLD1R (R12), [V8.S4]
-	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
+	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 end761:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end762
+	VLD1R (R12), [V8.S4]
+	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
+end762:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $1, R6, R6
 	CMP $1, R6
-	BGE loop751
-end750:
+	BGE loop752
+end751:
 	MOVD filterArgs_lineStep+0(R0), R5
 	ADD R5, R3, R3
 	MOVD 16(RSP), R5
@@ -4380,7 +4402,7 @@ end750:
 	BGT loop725
 end724:
 	MOVD filterArgs_residual+0(R0), R3
-	CBZ R3, end762
+	CBZ R3, end763
 	MOVD filterArgs_residual+0(R0), R3
 	MOVD filterArgs_residualAt+0(R0), R4
 	ADD R4, R3, R3
@@ -4388,54 +4410,54 @@ end724:
 	MOVD filterArgs_residualStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end763
-	FMOVQ 0(R3), F8
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-end763:
-	ADD R4, R3, R3
-	CMP $1, R5
 	BLE end764
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 end764:
 	ADD R4, R3, R3
-	CMP $2, R5
+	CMP $1, R5
 	BLE end765
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 end765:
 	ADD R4, R3, R3
-	CMP $3, R5
+	CMP $2, R5
 	BLE end766
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 end766:
 	ADD R4, R3, R3
-	CMP $4, R5
+	CMP $3, R5
 	BLE end767
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 end767:
 	ADD R4, R3, R3
-	CMP $5, R5
+	CMP $4, R5
 	BLE end768
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 end768:
 	ADD R4, R3, R3
-	CMP $6, R5
+	CMP $5, R5
 	BLE end769
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 end769:
 	ADD R4, R3, R3
-	CMP $7, R5
+	CMP $6, R5
 	BLE end770
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 end770:
 	ADD R4, R3, R3
-end762:
+	CMP $7, R5
+	BLE end771
+	FMOVQ 0(R3), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+end771:
+	ADD R4, R3, R3
+end763:
 	ADD $(filterArgs_lo+0), R0, R3
 	VLD1R (R3), [V8.S4]
 	ADD $(filterArgs_hi+0), R0, R3
@@ -4447,60 +4469,60 @@ end762:
 	MOVD filterArgs_dstStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end771
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	FMOVQ F0, 0(R3)
-end771:
-	ADD R4, R3, R3
-	CMP $1, R5
 	BLE end772
-	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end772:
 	ADD R4, R3, R3
-	CMP $2, R5
+	CMP $1, R5
 	BLE end773
-	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
+	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end773:
 	ADD R4, R3, R3
-	CMP $3, R5
+	CMP $2, R5
 	BLE end774
-	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
+	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end774:
 	ADD R4, R3, R3
-	CMP $4, R5
+	CMP $3, R5
 	BLE end775
-	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
+	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end775:
 	ADD R4, R3, R3
-	CMP $5, R5
+	CMP $4, R5
 	BLE end776
-	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
+	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end776:
 	ADD R4, R3, R3
-	CMP $6, R5
+	CMP $5, R5
 	BLE end777
-	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
+	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end777:
 	ADD R4, R3, R3
-	CMP $7, R5
+	CMP $6, R5
 	BLE end778
-	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
+	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end778:
+	ADD R4, R3, R3
+	CMP $7, R5
+	BLE end779
+	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	FMOVQ F0, 0(R3)
+end779:
 	ADD R4, R3, R3
 	ADD $16, R1, R1
 	SUB $4, R2, R2
@@ -4508,11 +4530,11 @@ end778:
 	BGE loop723
 end722:
 	CMP $0, R2
-	BLE end779
+	BLE end780
 	MOVD filterArgs_bias+0(R0), R3
-	TBZ $2, R2, part780
+	TBZ $2, R2, part781
 	WORD $0x3ce16860 // ldr q0, [x3, x1]
-done781:
+done782:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -4552,82 +4574,104 @@ done781:
 	SUB R1, R3, R3
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BLE end782
-loop783:
+	BLE end783
+loop784:
 	MOVD R3, R5
 	MOVD filterArgs_depth+0(R0), R6
+	MOVD filterArgs_channelStep+0(R0), R7
+	CMP $4, R7
+	BNE end785
+	ADD R6<<2, R5, R7
+	MOVD filterArgs_srcStep+0(R0), R8
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+end785:
 	CMP $4, R6
-	BLT end784
-loop785:
+	BLT end786
+loop787:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $3, R9
 	MUL R9, R8, R8
-	TBZ $2, R2, part786
-	FMOVQ 0(R4), F8
-done787:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part788
-	FMOVQ 0(R4), F9
+	FMOVQ 0(R4), F8
 done789:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part790
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F9
 done791:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part792
-	FMOVQ 0(R4), F11
+	FMOVQ 0(R4), F10
 done793:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part794
-	FMOVQ 0(R4), F12
+	FMOVQ 0(R4), F11
 done795:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part796
-	FMOVQ 0(R4), F13
+	FMOVQ 0(R4), F12
 done797:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part798
-	FMOVQ 0(R4), F14
+	FMOVQ 0(R4), F13
 done799:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part800
-	FMOVQ 0(R4), F15
+	FMOVQ 0(R4), F14
 done801:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part802
-	FMOVQ 0(R4), F16
+	FMOVQ 0(R4), F15
 done803:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part804
-	FMOVQ 0(R4), F17
+	FMOVQ 0(R4), F16
 done805:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part806
-	FMOVQ 0(R4), F18
+	FMOVQ 0(R4), F17
 done807:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part808
-	FMOVQ 0(R4), F19
+	FMOVQ 0(R4), F18
 done809:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part810
+	FMOVQ 0(R4), F19
+done811:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end810
+	BHS end812
 	MOVD R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e28ce80 // fmla v0.4s, v20.4s, v8.4s
@@ -4640,11 +4684,11 @@ done809:
 	ADD R8<<0, R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e31ce80 // fmla v0.4s, v20.4s, v17.4s
-end810:
+end812:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end811
+	BHS end813
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce80 // fmla v0.4s, v20.4s, v9.4s
 	WORD $0x4e28ce81 // fmla v1.4s, v20.4s, v8.4s
@@ -4660,11 +4704,11 @@ end810:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce80 // fmla v0.4s, v20.4s, v18.4s
 	WORD $0x4e31ce81 // fmla v1.4s, v20.4s, v17.4s
-end811:
+end813:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end812
+	BHS end814
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace80 // fmla v0.4s, v20.4s, v10.4s
 	WORD $0x4e29ce81 // fmla v1.4s, v20.4s, v9.4s
@@ -4684,11 +4728,11 @@ end811:
 	WORD $0x4e33ce80 // fmla v0.4s, v20.4s, v19.4s
 	WORD $0x4e32ce81 // fmla v1.4s, v20.4s, v18.4s
 	WORD $0x4e31ce82 // fmla v2.4s, v20.4s, v17.4s
-end812:
+end814:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end813
+	BHS end815
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace81 // fmla v1.4s, v20.4s, v10.4s
 	WORD $0x4e29ce82 // fmla v2.4s, v20.4s, v9.4s
@@ -4708,11 +4752,11 @@ end812:
 	WORD $0x4e33ce81 // fmla v1.4s, v20.4s, v19.4s
 	WORD $0x4e32ce82 // fmla v2.4s, v20.4s, v18.4s
 	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-end813:
+end815:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end814
+	BHS end816
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace82 // fmla v2.4s, v20.4s, v10.4s
 	WORD $0x4e29ce83 // fmla v3.4s, v20.4s, v9.4s
@@ -4732,11 +4776,11 @@ end813:
 	WORD $0x4e33ce82 // fmla v2.4s, v20.4s, v19.4s
 	WORD $0x4e32ce83 // fmla v3.4s, v20.4s, v18.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
-end814:
+end816:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end815
+	BHS end817
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace83 // fmla v3.4s, v20.4s, v10.4s
 	WORD $0x4e29ce84 // fmla v4.4s, v20.4s, v9.4s
@@ -4756,11 +4800,11 @@ end814:
 	WORD $0x4e33ce83 // fmla v3.4s, v20.4s, v19.4s
 	WORD $0x4e32ce84 // fmla v4.4s, v20.4s, v18.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
-end815:
+end817:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end816
+	BHS end818
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace84 // fmla v4.4s, v20.4s, v10.4s
 	WORD $0x4e29ce85 // fmla v5.4s, v20.4s, v9.4s
@@ -4780,11 +4824,11 @@ end815:
 	WORD $0x4e33ce84 // fmla v4.4s, v20.4s, v19.4s
 	WORD $0x4e32ce85 // fmla v5.4s, v20.4s, v18.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
-end816:
+end818:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end817
+	BHS end819
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace85 // fmla v5.4s, v20.4s, v10.4s
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
@@ -4804,11 +4848,11 @@ end816:
 	WORD $0x4e33cd05 // fmla v5.4s, v8.4s, v19.4s
 	WORD $0x4e32cd06 // fmla v6.4s, v8.4s, v18.4s
 	WORD $0x4e31cd07 // fmla v7.4s, v8.4s, v17.4s
-end817:
+end819:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end818
+	BHS end820
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
@@ -4824,11 +4868,11 @@ end817:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e33cd06 // fmla v6.4s, v8.4s, v19.4s
 	WORD $0x4e32cd07 // fmla v7.4s, v8.4s, v18.4s
-end818:
+end820:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end819
+	BHS end821
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -4840,71 +4884,71 @@ end818:
 	ADD R8<<0, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e33cd07 // fmla v7.4s, v8.4s, v19.4s
-end819:
+end821:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
-	BGE loop785
-end784:
+	BGE loop787
+end786:
 	CMP $3, R6
-	BLT end820
-loop821:
+	BLT end822
+loop823:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	LSL $1, R8, R8
-	TBZ $2, R2, part822
-	FMOVQ 0(R4), F8
-done823:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part824
-	FMOVQ 0(R4), F9
+	FMOVQ 0(R4), F8
 done825:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part826
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F9
 done827:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part828
-	FMOVQ 0(R4), F11
+	FMOVQ 0(R4), F10
 done829:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part830
-	FMOVQ 0(R4), F12
+	FMOVQ 0(R4), F11
 done831:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part832
-	FMOVQ 0(R4), F13
+	FMOVQ 0(R4), F12
 done833:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part834
-	FMOVQ 0(R4), F14
+	FMOVQ 0(R4), F13
 done835:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part836
-	FMOVQ 0(R4), F15
+	FMOVQ 0(R4), F14
 done837:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part838
-	FMOVQ 0(R4), F16
+	FMOVQ 0(R4), F15
 done839:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part840
+	FMOVQ 0(R4), F16
+done841:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end840
+	BHS end842
 	MOVD R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e28ce20 // fmla v0.4s, v17.4s, v8.4s
@@ -4914,11 +4958,11 @@ done839:
 	ADD R7<<1, R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ece20 // fmla v0.4s, v17.4s, v14.4s
-end840:
+end842:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end841
+	BHS end843
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce20 // fmla v0.4s, v17.4s, v9.4s
 	WORD $0x4e28ce21 // fmla v1.4s, v17.4s, v8.4s
@@ -4930,11 +4974,11 @@ end840:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce20 // fmla v0.4s, v17.4s, v15.4s
 	WORD $0x4e2ece21 // fmla v1.4s, v17.4s, v14.4s
-end841:
+end843:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end842
+	BHS end844
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace20 // fmla v0.4s, v17.4s, v10.4s
 	WORD $0x4e29ce21 // fmla v1.4s, v17.4s, v9.4s
@@ -4949,11 +4993,11 @@ end841:
 	WORD $0x4e30ce20 // fmla v0.4s, v17.4s, v16.4s
 	WORD $0x4e2fce21 // fmla v1.4s, v17.4s, v15.4s
 	WORD $0x4e2ece22 // fmla v2.4s, v17.4s, v14.4s
-end842:
+end844:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end843
+	BHS end845
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace21 // fmla v1.4s, v17.4s, v10.4s
 	WORD $0x4e29ce22 // fmla v2.4s, v17.4s, v9.4s
@@ -4968,11 +5012,11 @@ end842:
 	WORD $0x4e30ce21 // fmla v1.4s, v17.4s, v16.4s
 	WORD $0x4e2fce22 // fmla v2.4s, v17.4s, v15.4s
 	WORD $0x4e2ece23 // fmla v3.4s, v17.4s, v14.4s
-end843:
+end845:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end844
+	BHS end846
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace22 // fmla v2.4s, v17.4s, v10.4s
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
@@ -4987,11 +5031,11 @@ end843:
 	WORD $0x4e30ce22 // fmla v2.4s, v17.4s, v16.4s
 	WORD $0x4e2fce23 // fmla v3.4s, v17.4s, v15.4s
 	WORD $0x4e2ece24 // fmla v4.4s, v17.4s, v14.4s
-end844:
+end846:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end845
+	BHS end847
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace23 // fmla v3.4s, v17.4s, v10.4s
 	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
@@ -5006,11 +5050,11 @@ end844:
 	WORD $0x4e30ce23 // fmla v3.4s, v17.4s, v16.4s
 	WORD $0x4e2fce24 // fmla v4.4s, v17.4s, v15.4s
 	WORD $0x4e2ece25 // fmla v5.4s, v17.4s, v14.4s
-end845:
+end847:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end846
+	BHS end848
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace24 // fmla v4.4s, v17.4s, v10.4s
 	WORD $0x4e29ce25 // fmla v5.4s, v17.4s, v9.4s
@@ -5025,11 +5069,11 @@ end845:
 	WORD $0x4e30ce24 // fmla v4.4s, v17.4s, v16.4s
 	WORD $0x4e2fce25 // fmla v5.4s, v17.4s, v15.4s
 	WORD $0x4e2ece26 // fmla v6.4s, v17.4s, v14.4s
-end846:
+end848:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end847
+	BHS end849
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace25 // fmla v5.4s, v17.4s, v10.4s
 	WORD $0x4e29ce26 // fmla v6.4s, v17.4s, v9.4s
@@ -5044,11 +5088,11 @@ end846:
 	WORD $0x4e30cd05 // fmla v5.4s, v8.4s, v16.4s
 	WORD $0x4e2fcd06 // fmla v6.4s, v8.4s, v15.4s
 	WORD $0x4e2ecd07 // fmla v7.4s, v8.4s, v14.4s
-end847:
+end849:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end848
+	BHS end850
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
@@ -5060,11 +5104,11 @@ end847:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
 	WORD $0x4e2fcd07 // fmla v7.4s, v8.4s, v15.4s
-end848:
+end850:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end849
+	BHS end851
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -5073,131 +5117,131 @@ end848:
 	ADD R7<<1, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
-end849:
+end851:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $3, R6, R6
 	CMP $3, R6
-	BGE loop821
-end820:
+	BGE loop823
+end822:
 	CMP $1, R6
-	BLT end850
-loop851:
+	BLT end852
+loop853:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $0, R9
 	MUL R9, R8, R8
-	TBZ $2, R2, part852
-	FMOVQ 0(R4), F8
-done853:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part854
-	FMOVQ 0(R4), F9
+	FMOVQ 0(R4), F8
 done855:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part856
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F9
 done857:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part858
+	FMOVQ 0(R4), F10
+done859:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end858
+	BHS end860
 	MOVD R5, R12
 	VLD1R (R12), [V11.S4]
 	WORD $0x4e28cd60 // fmla v0.4s, v11.4s, v8.4s
-end858:
-	ADD R11, R5, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end859
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
-	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
-end859:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end860
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
-	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
-	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end860:
-	ADD R11, R12, R12
+	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end861
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
+	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
+	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
 end861:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end862
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
+	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
+	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end862:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end863
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
-	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
+	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
+	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
+	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
 end863:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end864
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
-	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
 end864:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end865
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
+	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
+	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 end865:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end866
-	VLD1R (R12), [V8.S4]
-	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
+	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
+	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
 end866:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end867
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+end867:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end868
+	VLD1R (R12), [V8.S4]
+	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+end868:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end869
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
-end867:
+end869:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $1, R6, R6
 	CMP $1, R6
-	BGE loop851
-end850:
+	BGE loop853
+end852:
 	MOVD filterArgs_lineStep+0(R0), R5
 	ADD R5, R3, R3
 	MOVD 16(RSP), R5
@@ -5205,10 +5249,10 @@ end850:
 	MOVD R5, 16(RSP)
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BGT loop783
-end782:
+	BGT loop784
+end783:
 	MOVD filterArgs_residual+0(R0), R3
-	CBZ R3, end868
+	CBZ R3, end870
 	MOVD filterArgs_residual+0(R0), R3
 	MOVD filterArgs_residualAt+0(R0), R4
 	ADD R4, R3, R3
@@ -5216,70 +5260,70 @@ end782:
 	MOVD filterArgs_residualStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end869
-	TBZ $2, R2, part870
+	BLE end871
+	TBZ $2, R2, part872
 	FMOVQ 0(R3), F8
-done871:
+done873:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-end869:
+end871:
 	ADD R4, R3, R3
 	CMP $1, R5
-	BLE end872
-	TBZ $2, R2, part873
+	BLE end874
+	TBZ $2, R2, part875
 	FMOVQ 0(R3), F8
-done874:
+done876:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-end872:
+end874:
 	ADD R4, R3, R3
 	CMP $2, R5
-	BLE end875
-	TBZ $2, R2, part876
+	BLE end877
+	TBZ $2, R2, part878
 	FMOVQ 0(R3), F8
-done877:
+done879:
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-end875:
+end877:
 	ADD R4, R3, R3
 	CMP $3, R5
-	BLE end878
-	TBZ $2, R2, part879
+	BLE end880
+	TBZ $2, R2, part881
 	FMOVQ 0(R3), F8
-done880:
+done882:
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-end878:
+end880:
 	ADD R4, R3, R3
 	CMP $4, R5
-	BLE end881
-	TBZ $2, R2, part882
+	BLE end883
+	TBZ $2, R2, part884
 	FMOVQ 0(R3), F8
-done883:
+done885:
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-end881:
+end883:
 	ADD R4, R3, R3
 	CMP $5, R5
-	BLE end884
-	TBZ $2, R2, part885
+	BLE end886
+	TBZ $2, R2, part887
 	FMOVQ 0(R3), F8
-done886:
+done888:
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-end884:
+end886:
 	ADD R4, R3, R3
 	CMP $6, R5
-	BLE end887
-	TBZ $2, R2, part888
+	BLE end889
+	TBZ $2, R2, part890
 	FMOVQ 0(R3), F8
-done889:
+done891:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-end887:
+end889:
 	ADD R4, R3, R3
 	CMP $7, R5
-	BLE end890
-	TBZ $2, R2, part891
+	BLE end892
+	TBZ $2, R2, part893
 	FMOVQ 0(R3), F8
-done892:
+done894:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-end890:
+end892:
 	ADD R4, R3, R3
-end868:
+end870:
 	ADD $(filterArgs_lo+0), R0, R3
 	VLD1R (R3), [V8.S4]
 	ADD $(filterArgs_hi+0), R0, R3
@@ -5291,78 +5335,78 @@ end868:
 	MOVD filterArgs_dstStep+0(R0), R3
 	MOVD filterArgs_count+0(R0), R4
 	CMP $0, R4
-	BLE end893
+	BLE end895
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part894
+	TBZ $2, R2, part896
 	FMOVQ F0, 0(R1)
-done895:
-end893:
+done897:
+end895:
 	ADD R3, R1, R1
 	CMP $1, R4
-	BLE end896
+	BLE end898
 	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part897
+	TBZ $2, R2, part899
 	FMOVQ F0, 0(R1)
-done898:
-end896:
+done900:
+end898:
 	ADD R3, R1, R1
 	CMP $2, R4
-	BLE end899
+	BLE end901
 	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part900
+	TBZ $2, R2, part902
 	FMOVQ F0, 0(R1)
-done901:
-end899:
+done903:
+end901:
 	ADD R3, R1, R1
 	CMP $3, R4
-	BLE end902
+	BLE end904
 	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part903
+	TBZ $2, R2, part905
 	FMOVQ F0, 0(R1)
-done904:
-end902:
+done906:
+end904:
 	ADD R3, R1, R1
 	CMP $4, R4
-	BLE end905
+	BLE end907
 	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part906
+	TBZ $2, R2, part908
 	FMOVQ F0, 0(R1)
-done907:
-end905:
+done909:
+end907:
 	ADD R3, R1, R1
 	CMP $5, R4
-	BLE end908
+	BLE end910
 	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part909
+	TBZ $2, R2, part911
 	FMOVQ F0, 0(R1)
-done910:
-end908:
+done912:
+end910:
 	ADD R3, R1, R1
 	CMP $6, R4
-	BLE end911
+	BLE end913
 	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part912
+	TBZ $2, R2, part914
 	FMOVQ F0, 0(R1)
-done913:
-end911:
+done915:
+end913:
 	ADD R3, R1, R1
 	CMP $7, R4
-	BLE end914
+	BLE end916
 	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part915
+	TBZ $2, R2, part917
 	FMOVQ F0, 0(R1)
-done916:
-end914:
+done918:
+end916:
 	ADD R3, R1, R1
-end779:
+end780:
 	MOVD filterArgs_srcStep+0(R0), R1
 	LSL $3, R1, R1
 	MOVD filterArgs_srcAt+0(R0), R2
@@ -5390,14 +5434,14 @@ end779:
 end720:
 	MOVD filterArgs_filter+0(R0), R1
 	CMP $6, R1
-	BNE end917
+	BNE end919
 	// {Width:3 Stride:2 Depthwise:false}
-loop918:
+loop920:
 	MOVD $0, R1
 	MOVD filterArgs_channels+0(R0), R2
 	CMP $4, R2
-	BLT end919
-loop920:
+	BLT end921
+loop922:
 	MOVD filterArgs_bias+0(R0), R3
 	WORD $0x3ce16860 // ldr q0, [x3, x1]
 	VMOV V0.B16, V1.B16
@@ -5439,13 +5483,51 @@ loop920:
 	SUB R1, R3, R3
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BLE end921
-loop922:
+	BLE end923
+loop924:
 	MOVD R3, R5
 	MOVD filterArgs_depth+0(R0), R6
+	MOVD filterArgs_channelStep+0(R0), R7
+	CMP $4, R7
+	BNE end925
+	ADD R6<<2, R5, R7
+	MOVD filterArgs_srcStep+0(R0), R8
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+end925:
 	CMP $4, R6
-	BLT end923
-loop924:
+	BLT end926
+loop927:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $3, R9
@@ -5490,7 +5572,7 @@ loop924:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end925
+	BHS end928
 	MOVD R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e28ce80 // fmla v0.4s, v20.4s, v8.4s
@@ -5503,11 +5585,11 @@ loop924:
 	ADD R8<<0, R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e31ce80 // fmla v0.4s, v20.4s, v17.4s
-end925:
+end928:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end926
+	BHS end929
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce80 // fmla v0.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5519,11 +5601,11 @@ end925:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce80 // fmla v0.4s, v20.4s, v18.4s
-end926:
+end929:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end927
+	BHS end930
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace80 // fmla v0.4s, v20.4s, v10.4s
 	WORD $0x4e28ce81 // fmla v1.4s, v20.4s, v8.4s
@@ -5539,11 +5621,11 @@ end926:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce80 // fmla v0.4s, v20.4s, v19.4s
 	WORD $0x4e31ce81 // fmla v1.4s, v20.4s, v17.4s
-end927:
+end930:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end928
+	BHS end931
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce81 // fmla v1.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5555,11 +5637,11 @@ end927:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce81 // fmla v1.4s, v20.4s, v18.4s
-end928:
+end931:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end929
+	BHS end932
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace81 // fmla v1.4s, v20.4s, v10.4s
 	WORD $0x4e28ce82 // fmla v2.4s, v20.4s, v8.4s
@@ -5575,11 +5657,11 @@ end928:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce81 // fmla v1.4s, v20.4s, v19.4s
 	WORD $0x4e31ce82 // fmla v2.4s, v20.4s, v17.4s
-end929:
+end932:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end930
+	BHS end933
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce82 // fmla v2.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5591,11 +5673,11 @@ end929:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce82 // fmla v2.4s, v20.4s, v18.4s
-end930:
+end933:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end931
+	BHS end934
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace82 // fmla v2.4s, v20.4s, v10.4s
 	WORD $0x4e28ce83 // fmla v3.4s, v20.4s, v8.4s
@@ -5611,11 +5693,11 @@ end930:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce82 // fmla v2.4s, v20.4s, v19.4s
 	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-end931:
+end934:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end932
+	BHS end935
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce83 // fmla v3.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5627,11 +5709,11 @@ end931:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce83 // fmla v3.4s, v20.4s, v18.4s
-end932:
+end935:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end933
+	BHS end936
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace83 // fmla v3.4s, v20.4s, v10.4s
 	WORD $0x4e28ce84 // fmla v4.4s, v20.4s, v8.4s
@@ -5647,11 +5729,11 @@ end932:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce83 // fmla v3.4s, v20.4s, v19.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
-end933:
+end936:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end934
+	BHS end937
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce84 // fmla v4.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5663,11 +5745,11 @@ end933:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce84 // fmla v4.4s, v20.4s, v18.4s
-end934:
+end937:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end935
+	BHS end938
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace84 // fmla v4.4s, v20.4s, v10.4s
 	WORD $0x4e28ce85 // fmla v5.4s, v20.4s, v8.4s
@@ -5683,11 +5765,11 @@ end934:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce84 // fmla v4.4s, v20.4s, v19.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
-end935:
+end938:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end936
+	BHS end939
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce85 // fmla v5.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5699,11 +5781,11 @@ end935:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce85 // fmla v5.4s, v20.4s, v18.4s
-end936:
+end939:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end937
+	BHS end940
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace85 // fmla v5.4s, v20.4s, v10.4s
 	WORD $0x4e28ce86 // fmla v6.4s, v20.4s, v8.4s
@@ -5719,11 +5801,11 @@ end936:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce85 // fmla v5.4s, v20.4s, v19.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
-end937:
+end940:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end938
+	BHS end941
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5735,11 +5817,11 @@ end937:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce86 // fmla v6.4s, v20.4s, v18.4s
-end938:
+end941:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end939
+	BHS end942
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace86 // fmla v6.4s, v20.4s, v10.4s
 	WORD $0x4e28ce87 // fmla v7.4s, v20.4s, v8.4s
@@ -5755,11 +5837,11 @@ end938:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e33cd06 // fmla v6.4s, v8.4s, v19.4s
 	WORD $0x4e31cd07 // fmla v7.4s, v8.4s, v17.4s
-end939:
+end942:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end940
+	BHS end943
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5771,11 +5853,11 @@ end939:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e32cd07 // fmla v7.4s, v8.4s, v18.4s
-end940:
+end943:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end941
+	BHS end944
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -5787,18 +5869,18 @@ end940:
 	ADD R8<<0, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e33cd07 // fmla v7.4s, v8.4s, v19.4s
-end941:
+end944:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
-	BGE loop924
-end923:
+	BGE loop927
+end926:
 	CMP $3, R6
-	BLT end942
-loop943:
+	BLT end945
+loop946:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	LSL $1, R8, R8
@@ -5833,7 +5915,7 @@ loop943:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end944
+	BHS end947
 	MOVD R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e28ce20 // fmla v0.4s, v17.4s, v8.4s
@@ -5843,11 +5925,11 @@ loop943:
 	ADD R7<<1, R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ece20 // fmla v0.4s, v17.4s, v14.4s
-end944:
+end947:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end945
+	BHS end948
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce20 // fmla v0.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5856,11 +5938,11 @@ end944:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce20 // fmla v0.4s, v17.4s, v15.4s
-end945:
+end948:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end946
+	BHS end949
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace20 // fmla v0.4s, v17.4s, v10.4s
 	WORD $0x4e28ce21 // fmla v1.4s, v17.4s, v8.4s
@@ -5872,11 +5954,11 @@ end945:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce20 // fmla v0.4s, v17.4s, v16.4s
 	WORD $0x4e2ece21 // fmla v1.4s, v17.4s, v14.4s
-end946:
+end949:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end947
+	BHS end950
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce21 // fmla v1.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5885,11 +5967,11 @@ end946:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce21 // fmla v1.4s, v17.4s, v15.4s
-end947:
+end950:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end948
+	BHS end951
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace21 // fmla v1.4s, v17.4s, v10.4s
 	WORD $0x4e28ce22 // fmla v2.4s, v17.4s, v8.4s
@@ -5901,11 +5983,11 @@ end947:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce21 // fmla v1.4s, v17.4s, v16.4s
 	WORD $0x4e2ece22 // fmla v2.4s, v17.4s, v14.4s
-end948:
+end951:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end949
+	BHS end952
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce22 // fmla v2.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5914,11 +5996,11 @@ end948:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce22 // fmla v2.4s, v17.4s, v15.4s
-end949:
+end952:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end950
+	BHS end953
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace22 // fmla v2.4s, v17.4s, v10.4s
 	WORD $0x4e28ce23 // fmla v3.4s, v17.4s, v8.4s
@@ -5930,11 +6012,11 @@ end949:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce22 // fmla v2.4s, v17.4s, v16.4s
 	WORD $0x4e2ece23 // fmla v3.4s, v17.4s, v14.4s
-end950:
+end953:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end951
+	BHS end954
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5943,11 +6025,11 @@ end950:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce23 // fmla v3.4s, v17.4s, v15.4s
-end951:
+end954:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end952
+	BHS end955
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace23 // fmla v3.4s, v17.4s, v10.4s
 	WORD $0x4e28ce24 // fmla v4.4s, v17.4s, v8.4s
@@ -5959,11 +6041,11 @@ end951:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce23 // fmla v3.4s, v17.4s, v16.4s
 	WORD $0x4e2ece24 // fmla v4.4s, v17.4s, v14.4s
-end952:
+end955:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end953
+	BHS end956
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -5972,11 +6054,11 @@ end952:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce24 // fmla v4.4s, v17.4s, v15.4s
-end953:
+end956:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end954
+	BHS end957
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace24 // fmla v4.4s, v17.4s, v10.4s
 	WORD $0x4e28ce25 // fmla v5.4s, v17.4s, v8.4s
@@ -5988,11 +6070,11 @@ end953:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce24 // fmla v4.4s, v17.4s, v16.4s
 	WORD $0x4e2ece25 // fmla v5.4s, v17.4s, v14.4s
-end954:
+end957:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end955
+	BHS end958
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce25 // fmla v5.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6001,11 +6083,11 @@ end954:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce25 // fmla v5.4s, v17.4s, v15.4s
-end955:
+end958:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end956
+	BHS end959
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace25 // fmla v5.4s, v17.4s, v10.4s
 	WORD $0x4e28ce26 // fmla v6.4s, v17.4s, v8.4s
@@ -6017,11 +6099,11 @@ end955:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce25 // fmla v5.4s, v17.4s, v16.4s
 	WORD $0x4e2ece26 // fmla v6.4s, v17.4s, v14.4s
-end956:
+end959:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end957
+	BHS end960
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce26 // fmla v6.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6030,11 +6112,11 @@ end956:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce26 // fmla v6.4s, v17.4s, v15.4s
-end957:
+end960:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end958
+	BHS end961
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace26 // fmla v6.4s, v17.4s, v10.4s
 	WORD $0x4e28ce27 // fmla v7.4s, v17.4s, v8.4s
@@ -6046,11 +6128,11 @@ end957:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
 	WORD $0x4e2ecd07 // fmla v7.4s, v8.4s, v14.4s
-end958:
+end961:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end959
+	BHS end962
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6059,11 +6141,11 @@ end958:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e2fcd07 // fmla v7.4s, v8.4s, v15.4s
-end959:
+end962:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end960
+	BHS end963
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -6072,18 +6154,18 @@ end959:
 	ADD R7<<1, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
-end960:
+end963:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $3, R6, R6
 	CMP $3, R6
-	BGE loop943
-end942:
+	BGE loop946
+end945:
 	CMP $1, R6
-	BLT end961
-loop962:
+	BLT end964
+loop965:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $0, R9
@@ -6101,138 +6183,138 @@ loop962:
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end963
+	BHS end966
 	MOVD R5, R12
 	VLD1R (R12), [V11.S4]
 	WORD $0x4e28cd60 // fmla v0.4s, v11.4s, v8.4s
-end963:
-	ADD R11, R5, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end964
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
-end964:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end965
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
-	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
-end965:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end966
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
 end966:
-	ADD R11, R12, R12
+	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end967
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
-	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
+	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
 end967:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end968
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
+	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
+	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
 end968:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end969
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
+	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
 end969:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end970
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end970:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end971
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
+	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
 end971:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end972
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
 end972:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end973
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
 end973:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end974
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
+	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
+	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
 end974:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end975
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
 end975:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end976
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
+	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 end976:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end977
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
 end977:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end978
-	VLD1R (R12), [V8.S4]
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
 end978:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end979
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+end979:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end980
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+end980:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end981
+	VLD1R (R12), [V8.S4]
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+end981:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end982
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
-end979:
+end982:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $1, R6, R6
 	CMP $1, R6
-	BGE loop962
-end961:
+	BGE loop965
+end964:
 	MOVD filterArgs_lineStep+0(R0), R5
 	ADD R5, R3, R3
 	MOVD 16(RSP), R5
@@ -6240,10 +6322,10 @@ end961:
 	MOVD R5, 16(RSP)
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BGT loop922
-end921:
+	BGT loop924
+end923:
 	MOVD filterArgs_residual+0(R0), R3
-	CBZ R3, end980
+	CBZ R3, end983
 	MOVD filterArgs_residual+0(R0), R3
 	MOVD filterArgs_residualAt+0(R0), R4
 	ADD R4, R3, R3
@@ -6251,54 +6333,54 @@ end921:
 	MOVD filterArgs_residualStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end981
-	FMOVQ 0(R3), F8
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-end981:
-	ADD R4, R3, R3
-	CMP $1, R5
-	BLE end982
-	FMOVQ 0(R3), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-end982:
-	ADD R4, R3, R3
-	CMP $2, R5
-	BLE end983
-	FMOVQ 0(R3), F8
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-end983:
-	ADD R4, R3, R3
-	CMP $3, R5
 	BLE end984
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 end984:
 	ADD R4, R3, R3
-	CMP $4, R5
+	CMP $1, R5
 	BLE end985
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 end985:
 	ADD R4, R3, R3
-	CMP $5, R5
+	CMP $2, R5
 	BLE end986
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 end986:
 	ADD R4, R3, R3
-	CMP $6, R5
+	CMP $3, R5
 	BLE end987
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 end987:
 	ADD R4, R3, R3
-	CMP $7, R5
+	CMP $4, R5
 	BLE end988
 	FMOVQ 0(R3), F8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 end988:
 	ADD R4, R3, R3
-end980:
+	CMP $5, R5
+	BLE end989
+	FMOVQ 0(R3), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+end989:
+	ADD R4, R3, R3
+	CMP $6, R5
+	BLE end990
+	FMOVQ 0(R3), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+end990:
+	ADD R4, R3, R3
+	CMP $7, R5
+	BLE end991
+	FMOVQ 0(R3), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+end991:
+	ADD R4, R3, R3
+end983:
 	ADD $(filterArgs_lo+0), R0, R3
 	VLD1R (R3), [V8.S4]
 	ADD $(filterArgs_hi+0), R0, R3
@@ -6310,72 +6392,72 @@ end980:
 	MOVD filterArgs_dstStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end989
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	FMOVQ F0, 0(R3)
-end989:
-	ADD R4, R3, R3
-	CMP $1, R5
-	BLE end990
-	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
-	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	FMOVQ F0, 0(R3)
-end990:
-	ADD R4, R3, R3
-	CMP $2, R5
-	BLE end991
-	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
-	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	FMOVQ F0, 0(R3)
-end991:
-	ADD R4, R3, R3
-	CMP $3, R5
 	BLE end992
-	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end992:
 	ADD R4, R3, R3
-	CMP $4, R5
+	CMP $1, R5
 	BLE end993
-	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
+	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end993:
 	ADD R4, R3, R3
-	CMP $5, R5
+	CMP $2, R5
 	BLE end994
-	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
+	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end994:
 	ADD R4, R3, R3
-	CMP $6, R5
+	CMP $3, R5
 	BLE end995
-	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
+	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end995:
 	ADD R4, R3, R3
-	CMP $7, R5
+	CMP $4, R5
 	BLE end996
-	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
+	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
 	FMOVQ F0, 0(R3)
 end996:
 	ADD R4, R3, R3
+	CMP $5, R5
+	BLE end997
+	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	FMOVQ F0, 0(R3)
+end997:
+	ADD R4, R3, R3
+	CMP $6, R5
+	BLE end998
+	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	FMOVQ F0, 0(R3)
+end998:
+	ADD R4, R3, R3
+	CMP $7, R5
+	BLE end999
+	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	FMOVQ F0, 0(R3)
+end999:
+	ADD R4, R3, R3
 	ADD $16, R1, R1
 	SUB $4, R2, R2
 	CMP $4, R2
-	BGE loop920
-end919:
+	BGE loop922
+end921:
 	CMP $0, R2
-	BLE end997
+	BLE end1000
 	MOVD filterArgs_bias+0(R0), R3
-	TBZ $2, R2, part998
+	TBZ $2, R2, part1001
 	WORD $0x3ce16860 // ldr q0, [x3, x1]
-done999:
+done1002:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -6415,82 +6497,120 @@ done999:
 	SUB R1, R3, R3
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BLE end1000
-loop1001:
+	BLE end1003
+loop1004:
 	MOVD R3, R5
 	MOVD filterArgs_depth+0(R0), R6
+	MOVD filterArgs_channelStep+0(R0), R7
+	CMP $4, R7
+	BNE end1005
+	ADD R6<<2, R5, R7
+	MOVD filterArgs_srcStep+0(R0), R8
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+	PRFM 0(R7), PLDL2KEEP
+	ADD R8, R7, R7
+end1005:
 	CMP $4, R6
-	BLT end1002
-loop1003:
+	BLT end1006
+loop1007:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $3, R9
 	MUL R9, R8, R8
-	TBZ $2, R2, part1004
-	FMOVQ 0(R4), F8
-done1005:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
-	TBZ $2, R2, part1006
-	FMOVQ 0(R4), F9
-done1007:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part1008
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F8
 done1009:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1010
-	FMOVQ 0(R4), F11
+	FMOVQ 0(R4), F9
 done1011:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1012
-	FMOVQ 0(R4), F12
+	FMOVQ 0(R4), F10
 done1013:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1014
-	FMOVQ 0(R4), F13
+	FMOVQ 0(R4), F11
 done1015:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1016
-	FMOVQ 0(R4), F14
+	FMOVQ 0(R4), F12
 done1017:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1018
-	FMOVQ 0(R4), F15
+	FMOVQ 0(R4), F13
 done1019:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1020
-	FMOVQ 0(R4), F16
+	FMOVQ 0(R4), F14
 done1021:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1022
-	FMOVQ 0(R4), F17
+	FMOVQ 0(R4), F15
 done1023:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1024
-	FMOVQ 0(R4), F18
+	FMOVQ 0(R4), F16
 done1025:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1026
-	FMOVQ 0(R4), F19
+	FMOVQ 0(R4), F17
 done1027:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1028
+	FMOVQ 0(R4), F18
+done1029:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1030
+	FMOVQ 0(R4), F19
+done1031:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end1028
+	BHS end1032
 	MOVD R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e28ce80 // fmla v0.4s, v20.4s, v8.4s
@@ -6503,11 +6623,11 @@ done1027:
 	ADD R8<<0, R5, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e31ce80 // fmla v0.4s, v20.4s, v17.4s
-end1028:
+end1032:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1029
+	BHS end1033
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce80 // fmla v0.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6519,11 +6639,11 @@ end1028:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce80 // fmla v0.4s, v20.4s, v18.4s
-end1029:
+end1033:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1030
+	BHS end1034
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace80 // fmla v0.4s, v20.4s, v10.4s
 	WORD $0x4e28ce81 // fmla v1.4s, v20.4s, v8.4s
@@ -6539,11 +6659,11 @@ end1029:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce80 // fmla v0.4s, v20.4s, v19.4s
 	WORD $0x4e31ce81 // fmla v1.4s, v20.4s, v17.4s
-end1030:
+end1034:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1031
+	BHS end1035
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce81 // fmla v1.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6555,11 +6675,11 @@ end1030:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce81 // fmla v1.4s, v20.4s, v18.4s
-end1031:
+end1035:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1032
+	BHS end1036
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace81 // fmla v1.4s, v20.4s, v10.4s
 	WORD $0x4e28ce82 // fmla v2.4s, v20.4s, v8.4s
@@ -6575,11 +6695,11 @@ end1031:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce81 // fmla v1.4s, v20.4s, v19.4s
 	WORD $0x4e31ce82 // fmla v2.4s, v20.4s, v17.4s
-end1032:
+end1036:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1033
+	BHS end1037
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce82 // fmla v2.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6591,11 +6711,11 @@ end1032:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce82 // fmla v2.4s, v20.4s, v18.4s
-end1033:
+end1037:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1034
+	BHS end1038
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace82 // fmla v2.4s, v20.4s, v10.4s
 	WORD $0x4e28ce83 // fmla v3.4s, v20.4s, v8.4s
@@ -6611,11 +6731,11 @@ end1033:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce82 // fmla v2.4s, v20.4s, v19.4s
 	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-end1034:
+end1038:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1035
+	BHS end1039
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce83 // fmla v3.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6627,11 +6747,11 @@ end1034:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce83 // fmla v3.4s, v20.4s, v18.4s
-end1035:
+end1039:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1036
+	BHS end1040
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace83 // fmla v3.4s, v20.4s, v10.4s
 	WORD $0x4e28ce84 // fmla v4.4s, v20.4s, v8.4s
@@ -6647,11 +6767,11 @@ end1035:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce83 // fmla v3.4s, v20.4s, v19.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
-end1036:
+end1040:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1037
+	BHS end1041
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce84 // fmla v4.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6663,11 +6783,11 @@ end1036:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce84 // fmla v4.4s, v20.4s, v18.4s
-end1037:
+end1041:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1038
+	BHS end1042
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace84 // fmla v4.4s, v20.4s, v10.4s
 	WORD $0x4e28ce85 // fmla v5.4s, v20.4s, v8.4s
@@ -6683,11 +6803,11 @@ end1037:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce84 // fmla v4.4s, v20.4s, v19.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
-end1038:
+end1042:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1039
+	BHS end1043
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce85 // fmla v5.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6699,11 +6819,11 @@ end1038:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce85 // fmla v5.4s, v20.4s, v18.4s
-end1039:
+end1043:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1040
+	BHS end1044
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace85 // fmla v5.4s, v20.4s, v10.4s
 	WORD $0x4e28ce86 // fmla v6.4s, v20.4s, v8.4s
@@ -6719,11 +6839,11 @@ end1039:
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e33ce85 // fmla v5.4s, v20.4s, v19.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
-end1040:
+end1044:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1041
+	BHS end1045
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6735,11 +6855,11 @@ end1040:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V20.S4]
 	WORD $0x4e32ce86 // fmla v6.4s, v20.4s, v18.4s
-end1041:
+end1045:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1042
+	BHS end1046
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e2ace86 // fmla v6.4s, v20.4s, v10.4s
 	WORD $0x4e28ce87 // fmla v7.4s, v20.4s, v8.4s
@@ -6755,11 +6875,11 @@ end1041:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e33cd06 // fmla v6.4s, v8.4s, v19.4s
 	WORD $0x4e31cd07 // fmla v7.4s, v8.4s, v17.4s
-end1042:
+end1046:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1043
+	BHS end1047
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6771,11 +6891,11 @@ end1042:
 	ADD R8<<0, R12, R13
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e32cd07 // fmla v7.4s, v8.4s, v18.4s
-end1043:
+end1047:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1044
+	BHS end1048
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -6787,71 +6907,71 @@ end1043:
 	ADD R8<<0, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e33cd07 // fmla v7.4s, v8.4s, v19.4s
-end1044:
+end1048:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
-	BGE loop1003
-end1002:
+	BGE loop1007
+end1006:
 	CMP $3, R6
-	BLT end1045
-loop1046:
+	BLT end1049
+loop1050:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	LSL $1, R8, R8
-	TBZ $2, R2, part1047
-	FMOVQ 0(R4), F8
-done1048:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
-	TBZ $2, R2, part1049
-	FMOVQ 0(R4), F9
-done1050:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part1051
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F8
 done1052:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1053
-	FMOVQ 0(R4), F11
+	FMOVQ 0(R4), F9
 done1054:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1055
-	FMOVQ 0(R4), F12
+	FMOVQ 0(R4), F10
 done1056:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1057
-	FMOVQ 0(R4), F13
+	FMOVQ 0(R4), F11
 done1058:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1059
-	FMOVQ 0(R4), F14
+	FMOVQ 0(R4), F12
 done1060:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1061
-	FMOVQ 0(R4), F15
+	FMOVQ 0(R4), F13
 done1062:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	TBZ $2, R2, part1063
-	FMOVQ 0(R4), F16
+	FMOVQ 0(R4), F14
 done1064:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1065
+	FMOVQ 0(R4), F15
+done1066:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1067
+	FMOVQ 0(R4), F16
+done1068:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end1065
+	BHS end1069
 	MOVD R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e28ce20 // fmla v0.4s, v17.4s, v8.4s
@@ -6861,11 +6981,11 @@ done1064:
 	ADD R7<<1, R5, R12
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ece20 // fmla v0.4s, v17.4s, v14.4s
-end1065:
+end1069:
 	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1066
+	BHS end1070
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce20 // fmla v0.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6874,11 +6994,11 @@ end1065:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce20 // fmla v0.4s, v17.4s, v15.4s
-end1066:
+end1070:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1067
+	BHS end1071
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace20 // fmla v0.4s, v17.4s, v10.4s
 	WORD $0x4e28ce21 // fmla v1.4s, v17.4s, v8.4s
@@ -6890,11 +7010,11 @@ end1066:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce20 // fmla v0.4s, v17.4s, v16.4s
 	WORD $0x4e2ece21 // fmla v1.4s, v17.4s, v14.4s
-end1067:
+end1071:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1068
+	BHS end1072
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce21 // fmla v1.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6903,11 +7023,11 @@ end1067:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce21 // fmla v1.4s, v17.4s, v15.4s
-end1068:
+end1072:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1069
+	BHS end1073
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace21 // fmla v1.4s, v17.4s, v10.4s
 	WORD $0x4e28ce22 // fmla v2.4s, v17.4s, v8.4s
@@ -6919,11 +7039,11 @@ end1068:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce21 // fmla v1.4s, v17.4s, v16.4s
 	WORD $0x4e2ece22 // fmla v2.4s, v17.4s, v14.4s
-end1069:
+end1073:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1070
+	BHS end1074
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce22 // fmla v2.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6932,11 +7052,11 @@ end1069:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce22 // fmla v2.4s, v17.4s, v15.4s
-end1070:
+end1074:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1071
+	BHS end1075
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace22 // fmla v2.4s, v17.4s, v10.4s
 	WORD $0x4e28ce23 // fmla v3.4s, v17.4s, v8.4s
@@ -6948,11 +7068,11 @@ end1070:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce22 // fmla v2.4s, v17.4s, v16.4s
 	WORD $0x4e2ece23 // fmla v3.4s, v17.4s, v14.4s
-end1071:
+end1075:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1072
+	BHS end1076
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6961,11 +7081,11 @@ end1071:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce23 // fmla v3.4s, v17.4s, v15.4s
-end1072:
+end1076:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1073
+	BHS end1077
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace23 // fmla v3.4s, v17.4s, v10.4s
 	WORD $0x4e28ce24 // fmla v4.4s, v17.4s, v8.4s
@@ -6977,11 +7097,11 @@ end1072:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce23 // fmla v3.4s, v17.4s, v16.4s
 	WORD $0x4e2ece24 // fmla v4.4s, v17.4s, v14.4s
-end1073:
+end1077:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1074
+	BHS end1078
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -6990,11 +7110,11 @@ end1073:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce24 // fmla v4.4s, v17.4s, v15.4s
-end1074:
+end1078:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1075
+	BHS end1079
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace24 // fmla v4.4s, v17.4s, v10.4s
 	WORD $0x4e28ce25 // fmla v5.4s, v17.4s, v8.4s
@@ -7006,11 +7126,11 @@ end1074:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce24 // fmla v4.4s, v17.4s, v16.4s
 	WORD $0x4e2ece25 // fmla v5.4s, v17.4s, v14.4s
-end1075:
+end1079:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1076
+	BHS end1080
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce25 // fmla v5.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -7019,11 +7139,11 @@ end1075:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce25 // fmla v5.4s, v17.4s, v15.4s
-end1076:
+end1080:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1077
+	BHS end1081
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace25 // fmla v5.4s, v17.4s, v10.4s
 	WORD $0x4e28ce26 // fmla v6.4s, v17.4s, v8.4s
@@ -7035,11 +7155,11 @@ end1076:
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e30ce25 // fmla v5.4s, v17.4s, v16.4s
 	WORD $0x4e2ece26 // fmla v6.4s, v17.4s, v14.4s
-end1077:
+end1081:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1078
+	BHS end1082
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e29ce26 // fmla v6.4s, v17.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -7048,11 +7168,11 @@ end1077:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fce26 // fmla v6.4s, v17.4s, v15.4s
-end1078:
+end1082:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1079
+	BHS end1083
 	VLD1R (R12), [V17.S4]
 	WORD $0x4e2ace26 // fmla v6.4s, v17.4s, v10.4s
 	WORD $0x4e28ce27 // fmla v7.4s, v17.4s, v8.4s
@@ -7064,11 +7184,11 @@ end1078:
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
 	WORD $0x4e2ecd07 // fmla v7.4s, v8.4s, v14.4s
-end1079:
+end1083:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1080
+	BHS end1084
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD R7<<0, R12, R13
@@ -7077,11 +7197,11 @@ end1079:
 	ADD R7<<1, R12, R13
 	VLD1R (R13), [V8.S4]
 	WORD $0x4e2fcd07 // fmla v7.4s, v8.4s, v15.4s
-end1080:
+end1084:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
-	BHS end1081
+	BHS end1085
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
 	ADD R7<<0, R12, R10
@@ -7090,173 +7210,173 @@ end1080:
 	ADD R7<<1, R12, R10
 	VLD1R (R10), [V8.S4]
 	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
-end1081:
+end1085:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $3, R6, R6
 	CMP $3, R6
-	BGE loop1046
-end1045:
+	BGE loop1050
+end1049:
 	CMP $1, R6
-	BLT end1082
-loop1083:
+	BLT end1086
+loop1087:
 	MOVD filterArgs_channelStep+0(R0), R7
 	MOVD filterArgs_channelStep+0(R0), R8
 	MOVD $0, R9
 	MUL R9, R8, R8
-	TBZ $2, R2, part1084
-	FMOVQ 0(R4), F8
-done1085:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
-	TBZ $2, R2, part1086
-	FMOVQ 0(R4), F9
-done1087:
-	MOVD filterArgs_tapStep+0(R0), R9
-	ADD R9, R4, R4
 	TBZ $2, R2, part1088
-	FMOVQ 0(R4), F10
+	FMOVQ 0(R4), F8
 done1089:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1090
+	FMOVQ 0(R4), F9
+done1091:
+	MOVD filterArgs_tapStep+0(R0), R9
+	ADD R9, R4, R4
+	TBZ $2, R2, part1092
+	FMOVQ 0(R4), F10
+done1093:
 	MOVD filterArgs_tapStep+0(R0), R9
 	ADD R9, R4, R4
 	MOVD filterArgs_column+0(R0), R9
 	MOVD filterArgs_width+0(R0), R10
 	MOVD filterArgs_srcStep+0(R0), R11
 	CMP R10, R9
-	BHS end1090
+	BHS end1094
 	MOVD R5, R12
 	VLD1R (R12), [V11.S4]
 	WORD $0x4e28cd60 // fmla v0.4s, v11.4s, v8.4s
-end1090:
-	ADD R11, R5, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end1091
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
-end1091:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end1092
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
-	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
-end1092:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end1093
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
-end1093:
-	ADD R11, R12, R12
-	ADD $1, R9, R9
-	CMP R10, R9
-	BHS end1094
-	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
-	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end1094:
-	ADD R11, R12, R12
+	ADD R11, R5, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1095
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
+	WORD $0x4e29cd60 // fmla v0.4s, v11.4s, v9.4s
 end1095:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1096
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
+	WORD $0x4e2acd60 // fmla v0.4s, v11.4s, v10.4s
+	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
 end1096:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1097
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	WORD $0x4e29cd61 // fmla v1.4s, v11.4s, v9.4s
 end1097:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1098
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
+	WORD $0x4e2acd61 // fmla v1.4s, v11.4s, v10.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
 end1098:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1099
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
+	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
 end1099:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1100
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e28cd63 // fmla v3.4s, v11.4s, v8.4s
 end1100:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1101
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
 end1101:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1102
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
+	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
 end1102:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1103
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+	WORD $0x4e29cd64 // fmla v4.4s, v11.4s, v9.4s
 end1103:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1104
 	VLD1R (R12), [V11.S4]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
+	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 end1104:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1105
-	VLD1R (R12), [V8.S4]
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
 end1105:
 	ADD R11, R12, R12
 	ADD $1, R9, R9
 	CMP R10, R9
 	BHS end1106
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+end1106:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end1107
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
+end1107:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end1108
+	VLD1R (R12), [V11.S4]
+	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+end1108:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end1109
+	VLD1R (R12), [V8.S4]
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+end1109:
+	ADD R11, R12, R12
+	ADD $1, R9, R9
+	CMP R10, R9
+	BHS end1110
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e2acd07 // fmla v7.4s, v8.4s, v10.4s
-end1106:
+end1110:
 	ADD R11, R12, R10
 	ADD $1, R9, R9
 	ADD R8, R5, R5
 	ADD R7, R5, R5
 	SUB $1, R6, R6
 	CMP $1, R6
-	BGE loop1083
-end1082:
+	BGE loop1087
+end1086:
 	MOVD filterArgs_lineStep+0(R0), R5
 	ADD R5, R3, R3
 	MOVD 16(RSP), R5
@@ -7264,10 +7384,10 @@ end1082:
 	MOVD R5, 16(RSP)
 	MOVD 16(RSP), R5
 	CMP $0, R5
-	BGT loop1001
-end1000:
+	BGT loop1004
+end1003:
 	MOVD filterArgs_residual+0(R0), R3
-	CBZ R3, end1107
+	CBZ R3, end1111
 	MOVD filterArgs_residual+0(R0), R3
 	MOVD filterArgs_residualAt+0(R0), R4
 	ADD R4, R3, R3
@@ -7275,70 +7395,70 @@ end1000:
 	MOVD filterArgs_residualStep+0(R0), R4
 	MOVD filterArgs_count+0(R0), R5
 	CMP $0, R5
-	BLE end1108
-	TBZ $2, R2, part1109
+	BLE end1112
+	TBZ $2, R2, part1113
 	FMOVQ 0(R3), F8
-done1110:
+done1114:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-end1108:
+end1112:
 	ADD R4, R3, R3
 	CMP $1, R5
-	BLE end1111
-	TBZ $2, R2, part1112
+	BLE end1115
+	TBZ $2, R2, part1116
 	FMOVQ 0(R3), F8
-done1113:
+done1117:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-end1111:
+end1115:
 	ADD R4, R3, R3
 	CMP $2, R5
-	BLE end1114
-	TBZ $2, R2, part1115
+	BLE end1118
+	TBZ $2, R2, part1119
 	FMOVQ 0(R3), F8
-done1116:
+done1120:
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-end1114:
+end1118:
 	ADD R4, R3, R3
 	CMP $3, R5
-	BLE end1117
-	TBZ $2, R2, part1118
+	BLE end1121
+	TBZ $2, R2, part1122
 	FMOVQ 0(R3), F8
-done1119:
+done1123:
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-end1117:
+end1121:
 	ADD R4, R3, R3
 	CMP $4, R5
-	BLE end1120
-	TBZ $2, R2, part1121
+	BLE end1124
+	TBZ $2, R2, part1125
 	FMOVQ 0(R3), F8
-done1122:
+done1126:
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-end1120:
+end1124:
 	ADD R4, R3, R3
 	CMP $5, R5
-	BLE end1123
-	TBZ $2, R2, part1124
+	BLE end1127
+	TBZ $2, R2, part1128
 	FMOVQ 0(R3), F8
-done1125:
+done1129:
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-end1123:
+end1127:
 	ADD R4, R3, R3
 	CMP $6, R5
-	BLE end1126
-	TBZ $2, R2, part1127
+	BLE end1130
+	TBZ $2, R2, part1131
 	FMOVQ 0(R3), F8
-done1128:
+done1132:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-end1126:
+end1130:
 	ADD R4, R3, R3
 	CMP $7, R5
-	BLE end1129
-	TBZ $2, R2, part1130
+	BLE end1133
+	TBZ $2, R2, part1134
 	FMOVQ 0(R3), F8
-done1131:
+done1135:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-end1129:
+end1133:
 	ADD R4, R3, R3
-end1107:
+end1111:
 	ADD $(filterArgs_lo+0), R0, R3
 	VLD1R (R3), [V8.S4]
 	ADD $(filterArgs_hi+0), R0, R3
@@ -7350,78 +7470,78 @@ end1107:
 	MOVD filterArgs_dstStep+0(R0), R3
 	MOVD filterArgs_count+0(R0), R4
 	CMP $0, R4
-	BLE end1132
+	BLE end1136
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1133
+	TBZ $2, R2, part1137
 	FMOVQ F0, 0(R1)
-done1134:
-end1132:
+done1138:
+end1136:
 	ADD R3, R1, R1
 	CMP $1, R4
-	BLE end1135
+	BLE end1139
 	WORD $0x4e28f420 // fmax v0.4s, v1.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1136
+	TBZ $2, R2, part1140
 	FMOVQ F0, 0(R1)
-done1137:
-end1135:
+done1141:
+end1139:
 	ADD R3, R1, R1
 	CMP $2, R4
-	BLE end1138
+	BLE end1142
 	WORD $0x4e28f440 // fmax v0.4s, v2.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1139
+	TBZ $2, R2, part1143
 	FMOVQ F0, 0(R1)
-done1140:
-end1138:
+done1144:
+end1142:
 	ADD R3, R1, R1
 	CMP $3, R4
-	BLE end1141
+	BLE end1145
 	WORD $0x4e28f460 // fmax v0.4s, v3.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1142
+	TBZ $2, R2, part1146
 	FMOVQ F0, 0(R1)
-done1143:
-end1141:
+done1147:
+end1145:
 	ADD R3, R1, R1
 	CMP $4, R4
-	BLE end1144
+	BLE end1148
 	WORD $0x4e28f480 // fmax v0.4s, v4.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1145
+	TBZ $2, R2, part1149
 	FMOVQ F0, 0(R1)
-done1146:
-end1144:
+done1150:
+end1148:
 	ADD R3, R1, R1
 	CMP $5, R4
-	BLE end1147
+	BLE end1151
 	WORD $0x4e28f4a0 // fmax v0.4s, v5.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1148
+	TBZ $2, R2, part1152
 	FMOVQ F0, 0(R1)
-done1149:
-end1147:
+done1153:
+end1151:
 	ADD R3, R1, R1
 	CMP $6, R4
-	BLE end1150
+	BLE end1154
 	WORD $0x4e28f4c0 // fmax v0.4s, v6.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1151
+	TBZ $2, R2, part1155
 	FMOVQ F0, 0(R1)
-done1152:
-end1150:
+done1156:
+end1154:
 	ADD R3, R1, R1
 	CMP $7, R4
-	BLE end1153
+	BLE end1157
 	WORD $0x4e28f4e0 // fmax v0.4s, v7.4s, v8.4s
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
-	TBZ $2, R2, part1154
+	TBZ $2, R2, part1158
 	FMOVQ F0, 0(R1)
-done1155:
-end1153:
+done1159:
+end1157:
 	ADD R3, R1, R1
-end997:
+end1000:
 	MOVD filterArgs_srcStep+0(R0), R1
 	LSL $4, R1, R1
 	MOVD filterArgs_srcAt+0(R0), R2
@@ -7445,8 +7565,8 @@ end997:
 	MOVD R1, filterArgs_count+0(R0)
 	MOVD filterArgs_count+0(R0), R1
 	CMP $0, R1
-	BGT loop918
-end917:
+	BGT loop920
+end919:
 	RET
 part35:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -9223,813 +9343,813 @@ part718:
 	ADD $(8), R1, R2
 	VST1 V0.S[2], (R2)
 	B done719
-part780:
+part781:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
-	CBZ R2, done781
+	CBZ R2, done782
 	ADD R1<<0, R3, R4
 	FMOVS 0(R4), F0
-	TBZ $1, R2, done781
+	TBZ $1, R2, done782
 	ADD R1<<0, R3, R4
 	FMOVD 0(R4), F0
-	TBZ $0, R2, done781
+	TBZ $0, R2, done782
 	ADD R1<<0, R3, R3
 	ADD $(8), R3, R3
 	VLD1 (R3), V0.S[2]
-	B done781
-part786:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done787
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done787
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done787
-	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done787
+	B done782
 part788:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done789
-	FMOVS 0(R4), F9
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done789
-	FMOVD 0(R4), F9
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done789
 	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
+	VLD1 (R9), V8.S[2]
 	B done789
 part790:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
 	CBZ R2, done791
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F9
 	TBZ $1, R2, done791
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F9
 	TBZ $0, R2, done791
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V9.S[2]
 	B done791
 part792:
-	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
 	CBZ R2, done793
-	FMOVS 0(R4), F11
+	FMOVS 0(R4), F10
 	TBZ $1, R2, done793
-	FMOVD 0(R4), F11
+	FMOVD 0(R4), F10
 	TBZ $0, R2, done793
 	ADD $(8), R4, R9
-	VLD1 (R9), V11.S[2]
+	VLD1 (R9), V10.S[2]
 	B done793
 part794:
-	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
 	CBZ R2, done795
-	FMOVS 0(R4), F12
+	FMOVS 0(R4), F11
 	TBZ $1, R2, done795
-	FMOVD 0(R4), F12
+	FMOVD 0(R4), F11
 	TBZ $0, R2, done795
 	ADD $(8), R4, R9
-	VLD1 (R9), V12.S[2]
+	VLD1 (R9), V11.S[2]
 	B done795
 part796:
-	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
 	CBZ R2, done797
-	FMOVS 0(R4), F13
+	FMOVS 0(R4), F12
 	TBZ $1, R2, done797
-	FMOVD 0(R4), F13
+	FMOVD 0(R4), F12
 	TBZ $0, R2, done797
 	ADD $(8), R4, R9
-	VLD1 (R9), V13.S[2]
+	VLD1 (R9), V12.S[2]
 	B done797
 part798:
-	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
 	CBZ R2, done799
-	FMOVS 0(R4), F14
+	FMOVS 0(R4), F13
 	TBZ $1, R2, done799
-	FMOVD 0(R4), F14
+	FMOVD 0(R4), F13
 	TBZ $0, R2, done799
 	ADD $(8), R4, R9
-	VLD1 (R9), V14.S[2]
+	VLD1 (R9), V13.S[2]
 	B done799
 part800:
-	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
 	CBZ R2, done801
-	FMOVS 0(R4), F15
+	FMOVS 0(R4), F14
 	TBZ $1, R2, done801
-	FMOVD 0(R4), F15
+	FMOVD 0(R4), F14
 	TBZ $0, R2, done801
 	ADD $(8), R4, R9
-	VLD1 (R9), V15.S[2]
+	VLD1 (R9), V14.S[2]
 	B done801
 part802:
-	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
 	CBZ R2, done803
-	FMOVS 0(R4), F16
+	FMOVS 0(R4), F15
 	TBZ $1, R2, done803
-	FMOVD 0(R4), F16
+	FMOVD 0(R4), F15
 	TBZ $0, R2, done803
 	ADD $(8), R4, R9
-	VLD1 (R9), V16.S[2]
+	VLD1 (R9), V15.S[2]
 	B done803
 part804:
-	WORD $0x6f00e411 // movi v17.2d, #0x0
+	WORD $0x6f00e410 // movi v16.2d, #0x0
 	CBZ R2, done805
-	FMOVS 0(R4), F17
+	FMOVS 0(R4), F16
 	TBZ $1, R2, done805
-	FMOVD 0(R4), F17
+	FMOVD 0(R4), F16
 	TBZ $0, R2, done805
 	ADD $(8), R4, R9
-	VLD1 (R9), V17.S[2]
+	VLD1 (R9), V16.S[2]
 	B done805
 part806:
-	WORD $0x6f00e412 // movi v18.2d, #0x0
+	WORD $0x6f00e411 // movi v17.2d, #0x0
 	CBZ R2, done807
-	FMOVS 0(R4), F18
+	FMOVS 0(R4), F17
 	TBZ $1, R2, done807
-	FMOVD 0(R4), F18
+	FMOVD 0(R4), F17
 	TBZ $0, R2, done807
 	ADD $(8), R4, R9
-	VLD1 (R9), V18.S[2]
+	VLD1 (R9), V17.S[2]
 	B done807
 part808:
-	WORD $0x6f00e413 // movi v19.2d, #0x0
+	WORD $0x6f00e412 // movi v18.2d, #0x0
 	CBZ R2, done809
-	FMOVS 0(R4), F19
+	FMOVS 0(R4), F18
 	TBZ $1, R2, done809
-	FMOVD 0(R4), F19
+	FMOVD 0(R4), F18
 	TBZ $0, R2, done809
 	ADD $(8), R4, R9
-	VLD1 (R9), V19.S[2]
+	VLD1 (R9), V18.S[2]
 	B done809
-part822:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done823
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done823
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done823
+part810:
+	WORD $0x6f00e413 // movi v19.2d, #0x0
+	CBZ R2, done811
+	FMOVS 0(R4), F19
+	TBZ $1, R2, done811
+	FMOVD 0(R4), F19
+	TBZ $0, R2, done811
 	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done823
+	VLD1 (R9), V19.S[2]
+	B done811
 part824:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done825
-	FMOVS 0(R4), F9
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done825
-	FMOVD 0(R4), F9
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done825
 	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
+	VLD1 (R9), V8.S[2]
 	B done825
 part826:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
 	CBZ R2, done827
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F9
 	TBZ $1, R2, done827
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F9
 	TBZ $0, R2, done827
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V9.S[2]
 	B done827
 part828:
-	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
 	CBZ R2, done829
-	FMOVS 0(R4), F11
+	FMOVS 0(R4), F10
 	TBZ $1, R2, done829
-	FMOVD 0(R4), F11
+	FMOVD 0(R4), F10
 	TBZ $0, R2, done829
 	ADD $(8), R4, R9
-	VLD1 (R9), V11.S[2]
+	VLD1 (R9), V10.S[2]
 	B done829
 part830:
-	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
 	CBZ R2, done831
-	FMOVS 0(R4), F12
+	FMOVS 0(R4), F11
 	TBZ $1, R2, done831
-	FMOVD 0(R4), F12
+	FMOVD 0(R4), F11
 	TBZ $0, R2, done831
 	ADD $(8), R4, R9
-	VLD1 (R9), V12.S[2]
+	VLD1 (R9), V11.S[2]
 	B done831
 part832:
-	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
 	CBZ R2, done833
-	FMOVS 0(R4), F13
+	FMOVS 0(R4), F12
 	TBZ $1, R2, done833
-	FMOVD 0(R4), F13
+	FMOVD 0(R4), F12
 	TBZ $0, R2, done833
 	ADD $(8), R4, R9
-	VLD1 (R9), V13.S[2]
+	VLD1 (R9), V12.S[2]
 	B done833
 part834:
-	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
 	CBZ R2, done835
-	FMOVS 0(R4), F14
+	FMOVS 0(R4), F13
 	TBZ $1, R2, done835
-	FMOVD 0(R4), F14
+	FMOVD 0(R4), F13
 	TBZ $0, R2, done835
 	ADD $(8), R4, R9
-	VLD1 (R9), V14.S[2]
+	VLD1 (R9), V13.S[2]
 	B done835
 part836:
-	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
 	CBZ R2, done837
-	FMOVS 0(R4), F15
+	FMOVS 0(R4), F14
 	TBZ $1, R2, done837
-	FMOVD 0(R4), F15
+	FMOVD 0(R4), F14
 	TBZ $0, R2, done837
 	ADD $(8), R4, R9
-	VLD1 (R9), V15.S[2]
+	VLD1 (R9), V14.S[2]
 	B done837
 part838:
-	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
 	CBZ R2, done839
-	FMOVS 0(R4), F16
+	FMOVS 0(R4), F15
 	TBZ $1, R2, done839
-	FMOVD 0(R4), F16
+	FMOVD 0(R4), F15
 	TBZ $0, R2, done839
 	ADD $(8), R4, R9
-	VLD1 (R9), V16.S[2]
+	VLD1 (R9), V15.S[2]
 	B done839
-part852:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done853
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done853
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done853
+part840:
+	WORD $0x6f00e410 // movi v16.2d, #0x0
+	CBZ R2, done841
+	FMOVS 0(R4), F16
+	TBZ $1, R2, done841
+	FMOVD 0(R4), F16
+	TBZ $0, R2, done841
 	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done853
+	VLD1 (R9), V16.S[2]
+	B done841
 part854:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done855
-	FMOVS 0(R4), F9
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done855
-	FMOVD 0(R4), F9
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done855
 	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
+	VLD1 (R9), V8.S[2]
 	B done855
 part856:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
 	CBZ R2, done857
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F9
 	TBZ $1, R2, done857
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F9
 	TBZ $0, R2, done857
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V9.S[2]
 	B done857
-part870:
+part858:
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	CBZ R2, done859
+	FMOVS 0(R4), F10
+	TBZ $1, R2, done859
+	FMOVD 0(R4), F10
+	TBZ $0, R2, done859
+	ADD $(8), R4, R9
+	VLD1 (R9), V10.S[2]
+	B done859
+part872:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done871
+	CBZ R2, done873
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done871
+	TBZ $1, R2, done873
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done871
+	TBZ $0, R2, done873
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done871
-part873:
+	B done873
+part875:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done874
+	CBZ R2, done876
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done874
+	TBZ $1, R2, done876
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done874
+	TBZ $0, R2, done876
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done874
-part876:
+	B done876
+part878:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done877
+	CBZ R2, done879
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done877
+	TBZ $1, R2, done879
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done877
+	TBZ $0, R2, done879
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done877
-part879:
+	B done879
+part881:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done880
+	CBZ R2, done882
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done880
+	TBZ $1, R2, done882
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done880
+	TBZ $0, R2, done882
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done880
-part882:
+	B done882
+part884:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done883
+	CBZ R2, done885
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done883
+	TBZ $1, R2, done885
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done883
+	TBZ $0, R2, done885
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done883
-part885:
+	B done885
+part887:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done886
+	CBZ R2, done888
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done886
+	TBZ $1, R2, done888
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done886
+	TBZ $0, R2, done888
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done886
-part888:
+	B done888
+part890:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done889
+	CBZ R2, done891
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done889
+	TBZ $1, R2, done891
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done889
+	TBZ $0, R2, done891
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done889
-part891:
+	B done891
+part893:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done892
+	CBZ R2, done894
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done892
+	TBZ $1, R2, done894
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done892
+	TBZ $0, R2, done894
 	ADD $(8), R3, R5
 	VLD1 (R5), V8.S[2]
-	B done892
-part894:
-	CBZ R2, done895
+	B done894
+part896:
+	CBZ R2, done897
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done895
+	TBZ $1, R2, done897
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done895
+	TBZ $0, R2, done897
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done895
-part897:
-	CBZ R2, done898
+	B done897
+part899:
+	CBZ R2, done900
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done898
+	TBZ $1, R2, done900
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done898
+	TBZ $0, R2, done900
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done898
-part900:
-	CBZ R2, done901
+	B done900
+part902:
+	CBZ R2, done903
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done901
+	TBZ $1, R2, done903
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done901
+	TBZ $0, R2, done903
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done901
-part903:
-	CBZ R2, done904
+	B done903
+part905:
+	CBZ R2, done906
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done904
+	TBZ $1, R2, done906
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done904
+	TBZ $0, R2, done906
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done904
-part906:
-	CBZ R2, done907
+	B done906
+part908:
+	CBZ R2, done909
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done907
+	TBZ $1, R2, done909
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done907
+	TBZ $0, R2, done909
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done907
-part909:
-	CBZ R2, done910
+	B done909
+part911:
+	CBZ R2, done912
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done910
+	TBZ $1, R2, done912
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done910
+	TBZ $0, R2, done912
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done910
-part912:
-	CBZ R2, done913
+	B done912
+part914:
+	CBZ R2, done915
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done913
+	TBZ $1, R2, done915
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done913
+	TBZ $0, R2, done915
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done913
-part915:
-	CBZ R2, done916
+	B done915
+part917:
+	CBZ R2, done918
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done916
+	TBZ $1, R2, done918
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done916
+	TBZ $0, R2, done918
 	ADD $(8), R1, R2
 	VST1 V0.S[2], (R2)
-	B done916
-part998:
+	B done918
+part1001:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
-	CBZ R2, done999
+	CBZ R2, done1002
 	ADD R1<<0, R3, R4
 	FMOVS 0(R4), F0
-	TBZ $1, R2, done999
+	TBZ $1, R2, done1002
 	ADD R1<<0, R3, R4
 	FMOVD 0(R4), F0
-	TBZ $0, R2, done999
+	TBZ $0, R2, done1002
 	ADD R1<<0, R3, R3
 	ADD $(8), R3, R3
 	VLD1 (R3), V0.S[2]
-	B done999
-part1004:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1005
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done1005
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done1005
-	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done1005
-part1006:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
-	CBZ R2, done1007
-	FMOVS 0(R4), F9
-	TBZ $1, R2, done1007
-	FMOVD 0(R4), F9
-	TBZ $0, R2, done1007
-	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
-	B done1007
+	B done1002
 part1008:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done1009
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done1009
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done1009
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V8.S[2]
 	B done1009
 part1010:
-	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
 	CBZ R2, done1011
-	FMOVS 0(R4), F11
+	FMOVS 0(R4), F9
 	TBZ $1, R2, done1011
-	FMOVD 0(R4), F11
+	FMOVD 0(R4), F9
 	TBZ $0, R2, done1011
 	ADD $(8), R4, R9
-	VLD1 (R9), V11.S[2]
+	VLD1 (R9), V9.S[2]
 	B done1011
 part1012:
-	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
 	CBZ R2, done1013
-	FMOVS 0(R4), F12
+	FMOVS 0(R4), F10
 	TBZ $1, R2, done1013
-	FMOVD 0(R4), F12
+	FMOVD 0(R4), F10
 	TBZ $0, R2, done1013
 	ADD $(8), R4, R9
-	VLD1 (R9), V12.S[2]
+	VLD1 (R9), V10.S[2]
 	B done1013
 part1014:
-	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
 	CBZ R2, done1015
-	FMOVS 0(R4), F13
+	FMOVS 0(R4), F11
 	TBZ $1, R2, done1015
-	FMOVD 0(R4), F13
+	FMOVD 0(R4), F11
 	TBZ $0, R2, done1015
 	ADD $(8), R4, R9
-	VLD1 (R9), V13.S[2]
+	VLD1 (R9), V11.S[2]
 	B done1015
 part1016:
-	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
 	CBZ R2, done1017
-	FMOVS 0(R4), F14
+	FMOVS 0(R4), F12
 	TBZ $1, R2, done1017
-	FMOVD 0(R4), F14
+	FMOVD 0(R4), F12
 	TBZ $0, R2, done1017
 	ADD $(8), R4, R9
-	VLD1 (R9), V14.S[2]
+	VLD1 (R9), V12.S[2]
 	B done1017
 part1018:
-	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
 	CBZ R2, done1019
-	FMOVS 0(R4), F15
+	FMOVS 0(R4), F13
 	TBZ $1, R2, done1019
-	FMOVD 0(R4), F15
+	FMOVD 0(R4), F13
 	TBZ $0, R2, done1019
 	ADD $(8), R4, R9
-	VLD1 (R9), V15.S[2]
+	VLD1 (R9), V13.S[2]
 	B done1019
 part1020:
-	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
 	CBZ R2, done1021
-	FMOVS 0(R4), F16
+	FMOVS 0(R4), F14
 	TBZ $1, R2, done1021
-	FMOVD 0(R4), F16
+	FMOVD 0(R4), F14
 	TBZ $0, R2, done1021
 	ADD $(8), R4, R9
-	VLD1 (R9), V16.S[2]
+	VLD1 (R9), V14.S[2]
 	B done1021
 part1022:
-	WORD $0x6f00e411 // movi v17.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
 	CBZ R2, done1023
-	FMOVS 0(R4), F17
+	FMOVS 0(R4), F15
 	TBZ $1, R2, done1023
-	FMOVD 0(R4), F17
+	FMOVD 0(R4), F15
 	TBZ $0, R2, done1023
 	ADD $(8), R4, R9
-	VLD1 (R9), V17.S[2]
+	VLD1 (R9), V15.S[2]
 	B done1023
 part1024:
-	WORD $0x6f00e412 // movi v18.2d, #0x0
+	WORD $0x6f00e410 // movi v16.2d, #0x0
 	CBZ R2, done1025
-	FMOVS 0(R4), F18
+	FMOVS 0(R4), F16
 	TBZ $1, R2, done1025
-	FMOVD 0(R4), F18
+	FMOVD 0(R4), F16
 	TBZ $0, R2, done1025
 	ADD $(8), R4, R9
-	VLD1 (R9), V18.S[2]
+	VLD1 (R9), V16.S[2]
 	B done1025
 part1026:
-	WORD $0x6f00e413 // movi v19.2d, #0x0
+	WORD $0x6f00e411 // movi v17.2d, #0x0
 	CBZ R2, done1027
-	FMOVS 0(R4), F19
+	FMOVS 0(R4), F17
 	TBZ $1, R2, done1027
-	FMOVD 0(R4), F19
+	FMOVD 0(R4), F17
 	TBZ $0, R2, done1027
 	ADD $(8), R4, R9
-	VLD1 (R9), V19.S[2]
+	VLD1 (R9), V17.S[2]
 	B done1027
-part1047:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1048
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done1048
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done1048
+part1028:
+	WORD $0x6f00e412 // movi v18.2d, #0x0
+	CBZ R2, done1029
+	FMOVS 0(R4), F18
+	TBZ $1, R2, done1029
+	FMOVD 0(R4), F18
+	TBZ $0, R2, done1029
 	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done1048
-part1049:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
-	CBZ R2, done1050
-	FMOVS 0(R4), F9
-	TBZ $1, R2, done1050
-	FMOVD 0(R4), F9
-	TBZ $0, R2, done1050
+	VLD1 (R9), V18.S[2]
+	B done1029
+part1030:
+	WORD $0x6f00e413 // movi v19.2d, #0x0
+	CBZ R2, done1031
+	FMOVS 0(R4), F19
+	TBZ $1, R2, done1031
+	FMOVD 0(R4), F19
+	TBZ $0, R2, done1031
 	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
-	B done1050
+	VLD1 (R9), V19.S[2]
+	B done1031
 part1051:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done1052
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done1052
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done1052
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V8.S[2]
 	B done1052
 part1053:
-	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
 	CBZ R2, done1054
-	FMOVS 0(R4), F11
+	FMOVS 0(R4), F9
 	TBZ $1, R2, done1054
-	FMOVD 0(R4), F11
+	FMOVD 0(R4), F9
 	TBZ $0, R2, done1054
 	ADD $(8), R4, R9
-	VLD1 (R9), V11.S[2]
+	VLD1 (R9), V9.S[2]
 	B done1054
 part1055:
-	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
 	CBZ R2, done1056
-	FMOVS 0(R4), F12
+	FMOVS 0(R4), F10
 	TBZ $1, R2, done1056
-	FMOVD 0(R4), F12
+	FMOVD 0(R4), F10
 	TBZ $0, R2, done1056
 	ADD $(8), R4, R9
-	VLD1 (R9), V12.S[2]
+	VLD1 (R9), V10.S[2]
 	B done1056
 part1057:
-	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
 	CBZ R2, done1058
-	FMOVS 0(R4), F13
+	FMOVS 0(R4), F11
 	TBZ $1, R2, done1058
-	FMOVD 0(R4), F13
+	FMOVD 0(R4), F11
 	TBZ $0, R2, done1058
 	ADD $(8), R4, R9
-	VLD1 (R9), V13.S[2]
+	VLD1 (R9), V11.S[2]
 	B done1058
 part1059:
-	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
 	CBZ R2, done1060
-	FMOVS 0(R4), F14
+	FMOVS 0(R4), F12
 	TBZ $1, R2, done1060
-	FMOVD 0(R4), F14
+	FMOVD 0(R4), F12
 	TBZ $0, R2, done1060
 	ADD $(8), R4, R9
-	VLD1 (R9), V14.S[2]
+	VLD1 (R9), V12.S[2]
 	B done1060
 part1061:
-	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
 	CBZ R2, done1062
-	FMOVS 0(R4), F15
+	FMOVS 0(R4), F13
 	TBZ $1, R2, done1062
-	FMOVD 0(R4), F15
+	FMOVD 0(R4), F13
 	TBZ $0, R2, done1062
 	ADD $(8), R4, R9
-	VLD1 (R9), V15.S[2]
+	VLD1 (R9), V13.S[2]
 	B done1062
 part1063:
-	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
 	CBZ R2, done1064
-	FMOVS 0(R4), F16
+	FMOVS 0(R4), F14
 	TBZ $1, R2, done1064
-	FMOVD 0(R4), F16
+	FMOVD 0(R4), F14
 	TBZ $0, R2, done1064
 	ADD $(8), R4, R9
-	VLD1 (R9), V16.S[2]
+	VLD1 (R9), V14.S[2]
 	B done1064
-part1084:
-	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1085
-	FMOVS 0(R4), F8
-	TBZ $1, R2, done1085
-	FMOVD 0(R4), F8
-	TBZ $0, R2, done1085
+part1065:
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	CBZ R2, done1066
+	FMOVS 0(R4), F15
+	TBZ $1, R2, done1066
+	FMOVD 0(R4), F15
+	TBZ $0, R2, done1066
 	ADD $(8), R4, R9
-	VLD1 (R9), V8.S[2]
-	B done1085
-part1086:
-	WORD $0x6f00e409 // movi v9.2d, #0x0
-	CBZ R2, done1087
-	FMOVS 0(R4), F9
-	TBZ $1, R2, done1087
-	FMOVD 0(R4), F9
-	TBZ $0, R2, done1087
+	VLD1 (R9), V15.S[2]
+	B done1066
+part1067:
+	WORD $0x6f00e410 // movi v16.2d, #0x0
+	CBZ R2, done1068
+	FMOVS 0(R4), F16
+	TBZ $1, R2, done1068
+	FMOVD 0(R4), F16
+	TBZ $0, R2, done1068
 	ADD $(8), R4, R9
-	VLD1 (R9), V9.S[2]
-	B done1087
+	VLD1 (R9), V16.S[2]
+	B done1068
 part1088:
-	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
 	CBZ R2, done1089
-	FMOVS 0(R4), F10
+	FMOVS 0(R4), F8
 	TBZ $1, R2, done1089
-	FMOVD 0(R4), F10
+	FMOVD 0(R4), F8
 	TBZ $0, R2, done1089
 	ADD $(8), R4, R9
-	VLD1 (R9), V10.S[2]
+	VLD1 (R9), V8.S[2]
 	B done1089
-part1109:
+part1090:
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	CBZ R2, done1091
+	FMOVS 0(R4), F9
+	TBZ $1, R2, done1091
+	FMOVD 0(R4), F9
+	TBZ $0, R2, done1091
+	ADD $(8), R4, R9
+	VLD1 (R9), V9.S[2]
+	B done1091
+part1092:
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	CBZ R2, done1093
+	FMOVS 0(R4), F10
+	TBZ $1, R2, done1093
+	FMOVD 0(R4), F10
+	TBZ $0, R2, done1093
+	ADD $(8), R4, R9
+	VLD1 (R9), V10.S[2]
+	B done1093
+part1113:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1110
+	CBZ R2, done1114
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1110
+	TBZ $1, R2, done1114
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1110
+	TBZ $0, R2, done1114
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1110
-part1112:
+	B done1114
+part1116:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1113
+	CBZ R2, done1117
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1113
+	TBZ $1, R2, done1117
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1113
+	TBZ $0, R2, done1117
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1113
-part1115:
+	B done1117
+part1119:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1116
+	CBZ R2, done1120
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1116
+	TBZ $1, R2, done1120
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1116
+	TBZ $0, R2, done1120
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1116
-part1118:
+	B done1120
+part1122:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1119
+	CBZ R2, done1123
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1119
+	TBZ $1, R2, done1123
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1119
+	TBZ $0, R2, done1123
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1119
-part1121:
+	B done1123
+part1125:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1122
+	CBZ R2, done1126
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1122
+	TBZ $1, R2, done1126
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1122
+	TBZ $0, R2, done1126
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1122
-part1124:
+	B done1126
+part1128:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1125
+	CBZ R2, done1129
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1125
+	TBZ $1, R2, done1129
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1125
+	TBZ $0, R2, done1129
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1125
-part1127:
+	B done1129
+part1131:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1128
+	CBZ R2, done1132
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1128
+	TBZ $1, R2, done1132
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1128
+	TBZ $0, R2, done1132
 	ADD $(8), R3, R6
 	VLD1 (R6), V8.S[2]
-	B done1128
-part1130:
+	B done1132
+part1134:
 	WORD $0x6f00e408 // movi v8.2d, #0x0
-	CBZ R2, done1131
+	CBZ R2, done1135
 	FMOVS 0(R3), F8
-	TBZ $1, R2, done1131
+	TBZ $1, R2, done1135
 	FMOVD 0(R3), F8
-	TBZ $0, R2, done1131
+	TBZ $0, R2, done1135
 	ADD $(8), R3, R5
 	VLD1 (R5), V8.S[2]
-	B done1131
-part1133:
-	CBZ R2, done1134
+	B done1135
+part1137:
+	CBZ R2, done1138
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1134
+	TBZ $1, R2, done1138
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1134
+	TBZ $0, R2, done1138
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1134
-part1136:
-	CBZ R2, done1137
+	B done1138
+part1140:
+	CBZ R2, done1141
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1137
+	TBZ $1, R2, done1141
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1137
+	TBZ $0, R2, done1141
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1137
-part1139:
-	CBZ R2, done1140
+	B done1141
+part1143:
+	CBZ R2, done1144
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1140
+	TBZ $1, R2, done1144
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1140
+	TBZ $0, R2, done1144
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1140
-part1142:
-	CBZ R2, done1143
+	B done1144
+part1146:
+	CBZ R2, done1147
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1143
+	TBZ $1, R2, done1147
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1143
+	TBZ $0, R2, done1147
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1143
-part1145:
-	CBZ R2, done1146
+	B done1147
+part1149:
+	CBZ R2, done1150
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1146
+	TBZ $1, R2, done1150
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1146
+	TBZ $0, R2, done1150
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1146
-part1148:
-	CBZ R2, done1149
+	B done1150
+part1152:
+	CBZ R2, done1153
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1149
+	TBZ $1, R2, done1153
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1149
+	TBZ $0, R2, done1153
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1149
-part1151:
-	CBZ R2, done1152
+	B done1153
+part1155:
+	CBZ R2, done1156
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1152
+	TBZ $1, R2, done1156
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1152
+	TBZ $0, R2, done1156
 	ADD $(8), R1, R5
 	VST1 V0.S[2], (R5)
-	B done1152
-part1154:
-	CBZ R2, done1155
+	B done1156
+part1158:
+	CBZ R2, done1159
 	FMOVS F0, 0(R1)
-	TBZ $1, R2, done1155
+	TBZ $1, R2, done1159
 	FMOVD F0, 0(R1)
-	TBZ $0, R2, done1155
+	TBZ $0, R2, done1159
 	ADD $(8), R1, R2
 	VST1 V0.S[2], (R2)
-	B done1155
+	B done1159

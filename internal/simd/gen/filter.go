@@ -115,6 +115,13 @@ func (d *filter) addChannels(sums []vec.Vec, src, weights vec.Int, t vec.Tail) {
 		return
 	}
 	left := d.Int(d.arg("depth"))
+	d.If(vec.Is(d.arg("channelStep"), vec.Eq, vec.Imm(4)), func() { // the next group's channels follow, too far apart for the hardware
+		next, step := d.Pointer(src.Index(left, 4)), d.Int(d.arg("srcStep"))
+		for range d.pixels * d.Stride {
+			d.PrefetchFar(next.At(0))
+			d.Inc(next, step)
+		}
+	})
 	for _, together := range []int{4, 3, 1} {
 		if together*d.Width > d.Vectors-d.pixels-spareVectors {
 			continue
