@@ -54,7 +54,7 @@ func chainKernel(b *Build) ops.Kernel {
 		for len(s.tables) < Threads(c) {
 			s.tables = append(s.tables, append([][]float32(nil), p.constants...))
 		}
-		return For(c, s.tasks(), chainJob{isa, p, s, c})
+		return forBands(c, s.tasks(), chainJob{isa, p, s, c})
 	})
 }
 

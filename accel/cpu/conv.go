@@ -34,10 +34,9 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 		return nil, nil
 	}
 	if b.Quantization == nil {
-		filters = c.joinGroups(filters)
-	}
-	if c.suitsLines() {
-		return newLineConv(b, c, filters), nil
+		if filters = c.joinGroups(filters); c.suitsLines() {
+			return newLineConv(b, c, filters), nil
+		}
 	}
 	if c.suitsStaging() {
 		return newStagedConv(b, c, filters[0])

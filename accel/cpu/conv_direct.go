@@ -84,6 +84,9 @@ func (c *convolution) arrangeTaps() []phase {
 	return phases
 }
 
+// lightChannels is the width below which a 1×1 convolution does little but move its data.
+const lightChannels = 128
+
 type directJob struct {
 	*directConv
 	in, out, residual pixels
@@ -124,6 +127,9 @@ func (k *directConv) Run(c *ops.Call) error {
 			return err
 		}
 		j.in.data, j.in.pitch = narrowed.Data, narrowed.Stride
+	}
+	if k.kernel.size() == 1 && min(k.inputs, k.outputs) < lightChannels {
+		return forBands(c, j.split.tasks()*len(k.phases), j)
 	}
 	return For(c, j.split.tasks()*len(k.phases), j)
 }

@@ -63,7 +63,7 @@ func (k *lineConv) Run(c *ops.Call) error {
 		j.sections = min(k.parts, tasks)
 	}
 	j.blocks = min(j.lines, Blocks(tasks, j.sections))
-	return For(c, j.blocks*j.sections, j)
+	return forBands(c, j.blocks*j.sections, j)
 }
 
 func (j *lineJob) Do(_ *Worker, index int) {

@@ -11,6 +11,7 @@ type Worker struct {
 	// Index is below the device's thread count.
 	Index int
 	arena ops.Arena
+	band  band
 	_     [64]byte // keeps neighbours off one cache line
 }
 
@@ -54,6 +55,7 @@ type stream struct {
 	loop    parallel.Loop
 	workers []Worker
 	job     Job
+	banded  bool // see forBands
 }
 
 // NewStream returns the scratch memory of one Context.
@@ -75,6 +77,9 @@ func (s *stream) run(count int, job Job) error {
 func (s *stream) Do(worker, index int) {
 	w := &s.workers[worker]
 	w.arena.Reset()
+	if s.banded {
+		index = s.claim(worker)
+	}
 	s.job.Do(w, index)
 }
 

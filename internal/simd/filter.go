@@ -35,7 +35,7 @@ type lineFilter struct {
 // filterArgs has its steps and offsets in bytes. The kernel uses it up.
 type filterArgs struct {
 	dst, src, residual, weights, bias *float32
-	dstAt, srcAt, residualAt          int
+	dstAt, srcAt, residualAt          int //nolint:unused // the assembly advances them
 	dstStep, srcStep, residualStep    int
 	depth, channelStep                int
 	lineStep, tapStep                 int

@@ -102,7 +102,9 @@ func TestRules(t *testing.T) {
 		}, []string{"Add+Tanh+Mul+Min[40,30]"}},
 		"gates of the value itself are activations": {func(m *model) values {
 			x := m.input(40, 30)
-			ramp := func(slope float32) *graph.Value { return m.apply(std.Unary{Fn: std.HardSigmoid, Alpha: slope, Beta: 0.5}, x) }
+			ramp := func(slope float32) *graph.Value {
+				return m.apply(std.Unary{Fn: std.HardSigmoid, Alpha: slope, Beta: 0.5}, x)
+			}
 			return values{
 				m.binary(std.Mul, x, m.unary(std.Sigmoid, x)), m.binary(std.Mul, ramp(1.0/6), x),
 				m.binary(std.Mul, x, ramp(0.2)), m.binary(std.Mul, x, m.unary(std.Sigmoid, m.input(40, 30))),
