@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"accel/cuda", "plugins"},
 	{"internal/optimize", "internal/plan", "runtime"},
 	{".", "plugins/optest"},
-	{"models", "compat", "internal"},
+	{"models", "calibrate", "compat", "internal"},
 	{"cmd"},
 }
 

@@ -11,6 +11,8 @@ package models
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -37,6 +39,7 @@ type Options struct {
 	MinScore, NMSIoU *float32
 	PastSweeps       *int
 	Engine           []bevrt.Option
+	Tap              string
 }
 
 // Option changes how a detector is opened.
@@ -56,6 +59,9 @@ func WithEngine(options ...bevrt.Option) Option {
 	return func(o *Options) { o.Engine = append(o.Engine, options...) }
 }
 
+// WithTap keeps what the pipeline feeds to one of the folder's files, for [Stream.Tapped].
+func WithTap(file string) Option { return func(o *Options) { o.Tap = file } }
+
 // BoxesOutput names the output of a [Pipeline] that holds its boxes, as rows of plugins/boxes.
 const BoxesOutput = "boxes"
 
@@ -65,8 +71,23 @@ type Pipeline struct {
 	Graph *graph.Graph
 	// Stages maps the names of the graph's nodes to the stage in which their time is counted.
 	Stages map[string]string
+	// Feeds has the inputs of each file, by the names of both.
+	Feeds map[string]map[string]*graph.Value
 	// NewFeeder returns the state of one [Stream].
 	NewFeeder func(*bevrt.Context) (Feeder, error)
+}
+
+const tapPrefix = "tapped "
+
+// Tap makes outputs of a file's inputs.
+func (p *Pipeline) Tap(file string) error {
+	if p.Feeds[file] == nil {
+		return fmt.Errorf("the detector does not use %s", file)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Feeds[file])) {
+		p.Graph.Outputs = append(p.Graph.Outputs, graph.Port{Name: tapPrefix + name, Value: p.Feeds[file][name]})
+	}
+	return nil
 }
 
 // Feeder is the host's side of a [Pipeline].
@@ -95,7 +116,7 @@ func New(pipeline Pipeline, options ...bevrt.Option) (*Detector, error) {
 	if err != nil {
 		return nil, err
 	}
-	pipeline.Graph = nil // it pins the files' bytes
+	pipeline.Graph, pipeline.Feeds = nil, nil // they pin the files' bytes
 	return &Detector{pipeline: pipeline, engine: engine}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ type Stream struct {
 	out      bevrt.Outputs
 
 	busy   sync.Mutex
+	ran    bool // on the last frame
 	stages []Stage
 	stage  int // the one that the last step counted in
 }
@@ -65,6 +67,7 @@ func (s *Stream) detect(ctx context.Context, frame *Frame, result *Result) error
 	if frame.LidarToEgo != (Matrix{}) && !frame.LidarToEgo.Rigid() {
 		return errors.New("the lidar's calibration is singular, or not a rotation and a translation")
 	}
+	s.ran = false
 	run, err := s.feeder.Feed(frame, s.in, s.out, result)
 	if result.Prepare = time.Since(start); err != nil || !run {
 		return err
@@ -81,9 +84,24 @@ func (s *Stream) detect(ctx context.Context, frame *Frame, result *Result) error
 			Center: row.Center, Size: row.Size, Yaw: row.Yaw, Velocity: row.Velocity,
 		})
 	}
+	s.ran = true
 	s.feeder.Finish(frame, s.out, result)
 	result.Run, result.Stages = time.Since(start)-result.Prepare, append(result.Stages, s.stages...)
 	return nil
+}
+
+// Tapped returns the inputs that the last frame gave the file named in [WithTap]. They last until
+// the next frame. There are none if that frame had nothing to detect.
+func (s *Stream) Tapped() bevrt.Inputs {
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	inputs := bevrt.Inputs{}
+	for name, t := range s.out {
+		if name, ok := strings.CutPrefix(name, tapPrefix); ok && s.ran {
+			inputs[name] = t
+		}
+	}
+	return inputs
 }
 
 // Profile turns [Result.Stages] on or off. On a GPU it slows the run, which then waits for each step.

@@ -19,13 +19,14 @@ import (
 
 // commands has one field, and one file, for each subcommand.
 type commands struct {
-	Demo    demoCommand    `cmd:"" help:"Detect objects in a simulated street with a built-in model, and draw them."`
-	Detect  detectCommand  `cmd:"" help:"Find 3D boxes in point clouds and pictures."`
-	Run     runCommand     `cmd:"" help:"Run a model on tensor files."`
-	Verify  verifyCommand  `cmd:"" help:"Check models against their expected outputs."`
-	Bench   benchCommand   `cmd:"" help:"Time a model."`
-	Inspect inspectCommand `cmd:"" help:"Describe a model, even one that cannot run."`
-	Compare compareCommand `cmd:"" help:"Find the first node at which the fast plan leaves the reference, or yields NaN or Inf."`
+	Demo      demoCommand      `cmd:"" help:"Detect objects in a simulated street with a built-in model, and draw them."`
+	Detect    detectCommand    `cmd:"" help:"Find 3D boxes in point clouds and pictures."`
+	Run       runCommand       `cmd:"" help:"Run a model on tensor files."`
+	Verify    verifyCommand    `cmd:"" help:"Check models against their expected outputs."`
+	Bench     benchCommand     `cmd:"" help:"Time a model."`
+	Inspect   inspectCommand   `cmd:"" help:"Describe a model, even one that cannot run."`
+	Compare   compareCommand   `cmd:"" help:"Find the first node at which the fast plan leaves the reference, or yields NaN or Inf."`
+	Calibrate calibrateCommand `cmd:"" help:"Write a model whose layers run in int8, from sample frames."`
 }
 
 const (

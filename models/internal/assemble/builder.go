@@ -18,13 +18,16 @@ import (
 type Builder struct {
 	graph  graph.Graph
 	stages map[string]string
+	feeds  map[string]map[string]*graph.Value
 	err    error
 	// Stage is where the time of the nodes that are added next is counted.
 	Stage string
 }
 
 // NewBuilder returns an empty graph.
-func NewBuilder() *Builder { return &Builder{stages: map[string]string{}} }
+func NewBuilder() *Builder {
+	return &Builder{stages: map[string]string{}, feeds: map[string]map[string]*graph.Value{}}
+}
 
 // Varies is an extent of an input that may change from run to run.
 const Varies = -1
@@ -112,6 +115,7 @@ func (b *Builder) Join(file *File, inputs Values, outputs ...string) []*graph.Va
 			fitted[declared.Name] = b.Add(fit{fmt.Sprintf("input %q of %s", declared.Name, file.Name), declared.Type, declared.Shape.Ints(Varies)}, v)
 		}
 	}
+	b.feeds[file.Name] = fitted
 	first := len(b.graph.Nodes)
 	results, err := b.graph.Inline(file.Name+":", file.Graph, fitted)
 	if err != nil {
@@ -190,7 +194,7 @@ func (b *Builder) Finish(p *Params, decode boxes.Decode, codes, scores, classes 
 		rows = b.Add(boxes.IoUNMS{Threshold: p.IoU, Reach: p.IoUReach, Groups: groups}, rows)
 	}
 	b.Output(models.BoxesOutput, rows)
-	return models.Pipeline{Graph: &b.graph, Stages: b.stages}, b.err
+	return models.Pipeline{Graph: &b.graph, Stages: b.stages, Feeds: b.feeds}, b.err
 }
 
 // Pedestrian is the class that filters treat apart.

@@ -138,6 +138,9 @@ func (family Family) compile(folder *Folder, options []models.Option) (*models.D
 		option(&chosen)
 	}
 	pipeline, err := family(folder, chosen)
+	if err == nil && chosen.Tap != "" {
+		err = pipeline.Tap(chosen.Tap)
+	}
 	if err != nil {
 		return nil, err
 	}
