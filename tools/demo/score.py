@@ -1,15 +1,22 @@
 """Prints the demo model's precision and recall per class, matching centres within 2 m.
 
     python -m demo.score --weights weights.pt [--data DIR] --scenes 200
+    python -m demo.score --command "bevrt detect --precision bf16" --scenes 200
 
 Objects in range with at least 10 points must be found. A box on any other object of its class,
 or on one the annotators marked "ignore", counts neither way.
 """
 
 import argparse
+import json
 import math
+import shlex
+import subprocess
+import tempfile
 from collections import Counter
 from pathlib import Path
+
+from torch import Tensor
 
 from bevfusion_model import Box
 from demo.export import Truth, detect, held_out, load, real_frame
@@ -50,18 +57,37 @@ def report(title: str, frames: list[tuple[list[Box], list[Truth]]]) -> None:
                 print(f"  {name:21}{rates} ({found} of {wanted} found, {false} false)")
 
 
+def detect_with(command: str, clouds: list[Tensor]) -> list[list[Box]]:
+    """Runs `bevrt detect`, with any flags, on the clouds."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths, out = [Path(folder, f"{i}.pcd.bin") for i in range(len(clouds))], Path(folder, "boxes.json")
+        for points, path in zip(clouds, paths):
+            points.numpy().tofile(path)
+        subprocess.run([*shlex.split(command), "--out", out, *paths], check=True, stdout=subprocess.DEVNULL)
+        return [
+            [box | {"label": CONFIG.classes.index(box["label"]), "position": box["center"]} for box in frame["boxes"]]
+            for frame in json.loads(out.read_text())["frames"]
+        ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--weights", type=Path, required=True)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--weights", type=Path)
+    source.add_argument("--command", help="score this call of bevrt detect instead")
     parser.add_argument("--data", type=Path, help="the folder that holds nuscenes-frame/")
     parser.add_argument("--scenes", type=int, default=200)
     args = parser.parse_args()
-    model = load(args.weights)
+    model = load(args.weights) if args.weights else None
+
+    def score(title: str, frames: list[tuple[Tensor, list[Truth]]]) -> None:
+        clouds = [points for points, _ in frames]
+        found = [detect(model, points) for points in clouds] if model else detect_with(args.command, clouds)
+        report(title, [(boxes, truth) for boxes, (_, truth) in zip(found, frames, strict=True)])
+
     if args.data:
-        points, truth = real_frame(args.data)
-        report("Real frame", [(detect(model, points), truth)])
-    scenes = map(held_out, range(args.scenes))
-    report(f"{args.scenes} simulated scenes", [(detect(model, points), truth) for points, truth in scenes])
+        score("Real frame", [real_frame(args.data)])
+    score(f"{args.scenes} simulated scenes", [held_out(i) for i in range(args.scenes)])
 
 
 if __name__ == "__main__":
