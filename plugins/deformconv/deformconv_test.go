@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/plugins/deformconv"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/tensor"
@@ -99,6 +100,15 @@ func TestLayersOfSeveralBlocks(t *testing.T) {
 		op := padded()
 		op.Groups, op.DeformGroups = groups[0], groups[1]
 		optest.Check(t, deformconv.Def, layer(op, 1, 2, 210, 6, [2]int{11, 10}, [2]int{3, 1}))
+	}
+}
+
+func TestInBFloats(t *testing.T) {
+	optest.Need(t, accel.BF16)
+	for _, channels := range []int{64, 85} { // the second leaves a slice that stays in float32
+		c := layer(padded(), 1, 1, channels, 19, [2]int{7, 5}, [2]int{3, 3})
+		c.Precision, c.Tolerance = accel.BF16, tensor.Tolerance{Abs: 4e-3, Rel: 4e-3}
+		optest.Check(t, deformconv.Def, c)
 	}
 }
 

@@ -33,11 +33,12 @@ type attrs = graph.Attributes
 // model is a graph written as a file would spell it, with its inputs.
 type model struct {
 	graph.Graph
-	in bevrt.Inputs
+	in      bevrt.Inputs
+	options []bevrt.Option
 }
 
 func newModel() *model {
-	return &model{graph.Graph{Opsets: map[string]int{"": 17, "autoware": 1}}, bevrt.Inputs{}}
+	return &model{graph.Graph{Opsets: map[string]int{"": 17, "autoware": 1}}, bevrt.Inputs{}, nil}
 }
 
 // input declares a tensor, whose first extent is rows unless that is nil.
@@ -67,7 +68,7 @@ func (m *model) run(t interface{ Context() context.Context }, outputs ...*graph.
 	for _, v := range outputs {
 		m.Outputs = append(m.Outputs, graph.Port{Name: v.Name, Value: v})
 	}
-	engine, err := bevrt.New(&m.Graph, bevrt.WithThreads(2))
+	engine, err := bevrt.New(&m.Graph, append(m.options, bevrt.WithThreads(2))...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
 	"github.com/bevrt/bevrt/plugins/sparse/dialect"
 	"github.com/bevrt/bevrt/plugins/sparse/internal/sparsetest"
@@ -113,4 +115,25 @@ func FuzzNVIDIA(f *testing.F) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestNVIDIACalibration(t *testing.T) {
+	optest.Need(t, accel.Int8)
+	// Steps are 0.1 for the input and 0.01 for the weight, and 20 is beyond the input's range.
+	for precision, want := range map[accel.Precision]*tensor.Tensor{
+		accel.Native: floats(2, 0.26*0.514, 0, 0, 20*0.514),
+		accel.Int8:   floats(2, 0.3*0.51, 0, 0, 12.7*0.51),
+	} {
+		m := newModel()
+		x := m.input("0", floats(1, 0.26, 20), nil)
+		m.in[dialect.IndicesInput] = ints(3, 0, 0, 0, 0, 1, 1)
+		y := m.node("SparseConvolution", attrs{
+			"input_spatial_shape": list(2, 2), "precision": "int8", "input_dynamic_range": float32(12.7), "weight_dynamic_ranges": []float32{1.27},
+		}, 1, x, constant(tensor.Of([]float32{0.514}, 1, 1, 1, 1)))
+		dense := m.node("Reshape", attrs{"dims": list(2, 2)}, 1, m.node("ScatterDense", attrs{"output_shape": list(1, 1, 2, 2)}, 1, y...)...)
+		m.options = []bevrt.Option{bevrt.WithPrecision(precision)}
+		got, _, err := m.run(t, dense...)
+		must(t, err)
+		near(t, string(precision), got[0], want, 1e-5)
+	}
 }
