@@ -28,6 +28,9 @@ type Epilogue struct {
 	// Clamp limits the result to [Min, Max]. NaN stays NaN.
 	Clamp    bool
 	Min, Max float32
+	// RoundFirst rounds before the residual is added, and RoundLast after the clamp, each if it has
+	// a step. Only a [Quantized] operator is given them.
+	RoundFirst, RoundLast Quantizer
 }
 
 // Bounds returns the limits of the clamp, which are infinite if there is none.
@@ -68,6 +71,9 @@ func (f Fused) String() string {
 	if f.Clamp {
 		name += "+Clip"
 	}
+	if f.RoundFirst.Step != 0 || f.RoundLast.Step != 0 {
+		name += "+Round"
+	}
 	return name
 }
 
@@ -106,10 +112,10 @@ func (f Fused) Reference(c *Call) error {
 		if f.Shift != nil {
 			y += f.Shift[i/stride%channels]
 		}
-		if f.Residual {
+		if y = f.RoundFirst.Round(y); f.Residual {
 			y += residual[i]
 		}
-		out[i] = min(max(y, low), high)
+		out[i] = f.RoundLast.Round(min(max(y, low), high))
 	}
 	return nil
 }

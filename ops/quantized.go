@@ -20,8 +20,11 @@ func (q Quantizer) Valid() bool {
 	return q.Step > 0 && q.Step <= math.MaxFloat32 && q.Low <= 0 && q.High >= 0 && q.High <= q.Low+math.MaxUint8
 }
 
-// Round returns the value of x's level.
+// Round returns the value of x's level. With no step it returns x.
 func (q Quantizer) Round(x float32) float32 {
+	if q.Step == 0 {
+		return x
+	}
 	if x /= q.Step; !(x > float32(q.Low)) {
 		x = float32(q.Low)
 	}

@@ -64,6 +64,17 @@ func TestIntegerLayersMatchReference(t *testing.T) {
 	})
 }
 
+// The steps are coarse, so that no result lies near a tie.
+func TestIntegerLayersRoundTheirResults(t *testing.T) {
+	first, last := ops.Quantizer{Step: 0.31, Low: -2, High: 9}, ops.Quantizer{Step: 0.23, Low: -9, High: 3}
+	for _, c := range []optest.Case{layer(1, 20, 3, 3, 21, 1, 1), layer(1, 17, 3, 3, 65, 3, 1), layer(1, 3, 3, 3, 9, 3, 1)} {
+		c = quantized(c, 0, -100)
+		c.Op = ops.Fused{Op: c.Op.(ops.Fusable), Epilogue: ops.Epilogue{RoundFirst: first, Residual: true, RoundLast: last}}
+		c.In = append(c.In, optest.Random(5, 1, c.In[1].Dim(0), 3, 3))
+		optest.Check(t, ops.Def{}, c)
+	}
+}
+
 // inBFloats allows a few roundings to 8 bits of results near 1.
 func inBFloats(c optest.Case) optest.Case {
 	c.Precision, c.Tolerance = accel.BF16, tensor.Tolerance{Abs: 8e-3, Rel: 8e-3}

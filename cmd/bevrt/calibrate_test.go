@@ -7,10 +7,12 @@ import (
 )
 
 func TestCalibrateFromTensors(t *testing.T) {
-	out, set := filepath.Join(t.TempDir(), "int8.onnx"), fuser+"/test_data_set_0"
-	call(t, 0, "calibrate", fuser+".onnx", set, "--out", out).says("layers are int8")
+	const head = testdata + "bevfusion-nvidia-micro/head.bbox"
+	out, set := filepath.Join(t.TempDir(), "int8.onnx"), head+"/test_data_set_0"
+	call(t, 0, "calibrate", head+".onnx", set, "--out", out).says("layers are int8")
 	call(t, 0, "run", out, "--inputs", set, "--outputs", t.TempDir())
-	call(t, exitFailure, "calibrate", fuser+".onnx", "nowhere", "--out", out).says("nowhere")
+	call(t, exitFailure, "calibrate", head+".onnx", "nowhere", "--out", out).says("nowhere")
+	call(t, exitFailure, "calibrate", fuser+".onnx", set, "--out", out).says("worth quantising")
 	call(t, exitWrongCall, "calibrate", out, set, "--out", out).says("both an input and an output")
 }
 

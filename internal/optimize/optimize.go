@@ -55,10 +55,11 @@ func Run(g *graph.Graph, options Options) error {
 	}
 	plugins := options.Registry.Defs()
 	early := slices.DeleteFunc(slices.Clone(plugins), func(d ops.Def) bool { return !d.IsEarly() })
+	builtin := builtinRules
 	if options.Integers {
-		early = slices.Concat(early, integerRules)
+		builtin = slices.Concat(integerRules[:1], builtin, integerRules[1:])
 	}
-	for _, def := range slices.Concat(early, builtinRules, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
+	for _, def := range slices.Concat(early, builtin, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {
 			if err := pass(def.Name(), func(n *graph.Node) error { return e.try(rule, n) }); err != nil {
 				return fmt.Errorf("rule %s: %w", def.Name(), err)

@@ -11,9 +11,10 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// integerRules run first, where [Options.Integers] allows.
+// integerRules run where [Options.Integers] allows: the first before the builtin rules, the others after.
 var integerRules = []ops.Def{
 	ops.Rule("integer-layers", quantizeLayer),
+	ops.Rule("integer-inputs", bypassRoundTrip),
 	ops.Rule("round-trips", lowerRoundTrip),
 }
 
@@ -36,12 +37,7 @@ func quantizeLayer(p ops.Patch) error {
 	if steps == nil {
 		return nil
 	}
-	// Rounding twice changes nothing, so the layer may read the values from before or after it.
-	inputs := slices.Clone(n.Inputs)
-	if x, _, ok := roundTrip(inputs[0]); ok {
-		inputs[0] = x
-	}
-	p.Replace(p.Add(ops.Quantized{Fusable: n.Op.(ops.Fusable), Quantization: ops.Quantization{Input: input, WeightSteps: steps}}, inputs...))
+	p.Replace(p.Add(ops.Quantized{Fusable: n.Op.(ops.Fusable), Quantization: ops.Quantization{Input: input, WeightSteps: steps}}, n.Inputs...))
 	return nil
 }
 
@@ -99,6 +95,38 @@ func roundTrip(v *graph.Value) (x *graph.Value, q ops.Quantizer, ok bool) {
 		return nil, q, false
 	}
 	return levels.Producer.Inputs[0], q, true
+}
+
+// absorbRoundTrip moves a pair into the epilogue of the integer layer before it.
+func absorbRoundTrip(p ops.Patch) {
+	n := p.Node()
+	x, q, ok := roundTrip(n.Outputs[0])
+	fused, fusable := fusedProducer(x)
+	layer, integer := fused.Op.(ops.Quantized)
+	_, transposed := layer.Fusable.(std.ConvTranspose) // some of its outputs are no product's
+	if !ok || !fusable || !integer || transposed || fused.RoundLast.Step != 0 || p.Uses(x) != 1 || p.Uses(n.Inputs[0]) != 1 {
+		return
+	}
+	if fused.Residual || fused.Clamp || fused.RoundFirst.Step != 0 {
+		fused.RoundLast = q
+	} else {
+		fused.RoundFirst = q
+	}
+	p.Replace(p.Add(fused, x.Producer.Inputs...))
+}
+
+// bypassRoundTrip lets an integer layer read the values from before a pair, since it rounds them alike.
+func bypassRoundTrip(p ops.Patch) error {
+	n := p.Node()
+	op := n.Op
+	if fused, ok := op.(ops.Fused); ok {
+		op = fused.Op
+	}
+	layer, integer := op.(ops.Quantized)
+	if x, q, ok := roundTrip(n.Input(0)); ok && integer && q == layer.Input {
+		p.Replace(p.Add(n.Op, append([]*graph.Value{x}, n.Inputs[1:]...)...))
+	}
+	return nil
 }
 
 // lowerRoundTrip spells what is left of such pairs as arithmetic, which fuses with its neighbours.

@@ -6601,8 +6601,233 @@ end61:
 
 end60:
 	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end62
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end62:
+	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end62
+	JEQ     end63
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -6658,10 +6883,10 @@ end60:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end62:
+end63:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end63
+	JEQ          end64
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -6713,7 +6938,232 @@ end62:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end63:
+end64:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end65
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end65:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6754,7 +7204,7 @@ end63:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end65
+	JLE   end67
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -6762,20 +7212,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop66:
+loop68:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end68
+	JNE   end70
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end69
+	JLE   end71
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end69:
+end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6787,40 +7237,8 @@ end69:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end70
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end70:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end71
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end72
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
@@ -6828,77 +7246,6 @@ end72:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end73
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end73:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end74
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end67
-
-end68:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end75
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end76
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end76:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -6906,11 +7253,11 @@ end76:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end77
-	MOVLQSX    8(DX), BX
+	JLE        end73
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6922,11 +7269,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end78
-	MOVLQSX    12(DX), BX
+	JLE        end74
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6938,11 +7285,11 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end79
-	MOVLQSX    16(DX), BX
+	JLE        end75
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6954,12 +7301,115 @@ end79:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end76
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end69
+
+end70:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end77
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end78
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end79
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end80
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end81
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end82
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end82:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -6970,22 +7420,22 @@ end80:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end67:
+end69:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end81
+	JEQ   end83
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end83
+	JNE   end85
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end84
+	JLE   end86
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end84:
+end86:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -6997,40 +7447,8 @@ end84:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end85
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end85:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end86
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end87
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end87:
@@ -7038,77 +7456,6 @@ end87:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end88
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end88:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end89
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end82
-
-end83:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end90
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end91
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end91:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -7116,11 +7463,11 @@ end91:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end92
-	MOVLQSX    8(DX), BX
+	JLE        end88
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end88:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7132,11 +7479,11 @@ end92:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end93
-	MOVLQSX    12(DX), BX
+	JLE        end89
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7148,11 +7495,11 @@ end93:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end94
-	MOVLQSX    16(DX), BX
+	JLE        end90
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7164,12 +7511,115 @@ end94:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end91
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end84
+
+end85:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end92
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end93
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end94
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end95
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end96
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end96:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end97
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end97:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7180,10 +7630,10 @@ end95:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end82:
+end84:
 	NOP
 
-end81:
+end83:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -7232,20 +7682,20 @@ end81:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop96:
+loop98:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end98
+	JNE   end100
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end99
+	JLE   end101
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end99:
+end101:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7253,11 +7703,11 @@ end99:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end100
+	JLE     end102
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end100:
+end102:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7265,11 +7715,11 @@ end100:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end101
+	JLE     end103
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end101:
+end103:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7277,11 +7727,11 @@ end101:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end102
+	JLE     end104
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end102:
+end104:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7289,11 +7739,11 @@ end102:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end103
+	JLE     end105
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end103:
+end105:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7301,29 +7751,29 @@ end103:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end104
+	JLE     end106
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end104:
+end106:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
-	JMP     end97
+	JMP     end99
 
-end98:
+end100:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end105
+	JLE     end107
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end105:
+end107:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7331,11 +7781,11 @@ end105:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end106
+	JLE     end108
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end106:
+end108:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7343,11 +7793,11 @@ end106:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end107
+	JLE     end109
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end107:
+end109:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7355,11 +7805,11 @@ end107:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end108
+	JLE     end110
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end108:
+end110:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7367,11 +7817,11 @@ end108:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end109
+	JLE     end111
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end109:
+end111:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7379,30 +7829,30 @@ end109:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end110
+	JLE     end112
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end110:
+end112:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
 
-end97:
+end99:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end111
+	JGE  end113
 
-loop112:
+loop114:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end113
+	JNE        end115
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -7414,25 +7864,9 @@ loop112:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end114
+	JCC        end116
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
-
-loop115:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop115
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
-
-end114:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end116
-	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop117:
 	NOP
@@ -7440,15 +7874,15 @@ loop117:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop117
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
 end116:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
 	JCC  end118
 	MOVQ R12, R13
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop119:
 	NOP
@@ -7456,12 +7890,28 @@ loop119:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop119
-	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
 end118:
 	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end120
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
-end113:
+loop121:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop121
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end120:
+	NOP
+
+end115:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -7605,14 +8055,14 @@ end113:
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
 	CMPQ         R10, 424(SP)
-	JLT          loop112
+	JLT          loop114
 
-end111:
+end113:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end120
+	JGE  end122
 
-loop121:
+loop123:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -7651,15 +8101,15 @@ loop121:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop121
+	JLT          loop123
 
-end120:
+end122:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop96
+	JGT          loop98
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -7739,7 +8189,7 @@ end120:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end122
+	JEQ          end124
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -7797,10 +8247,10 @@ end120:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end122:
+end124:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end124
+	JEQ       end126
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -7855,9 +8305,9 @@ end122:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end123
+	JMP       end125
 
-end124:
+end126:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -7891,10 +8341,235 @@ end124:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-end123:
+end125:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end127
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end127:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end125
+	JEQ       end128
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -7950,10 +8625,10 @@ end123:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end125:
+end128:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end126
+	JEQ          end129
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -8005,7 +8680,232 @@ end125:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end126:
+end129:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end130
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end130:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -8040,13 +8940,13 @@ end126:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop66
-	JMP     end64
+	JGT     loop68
+	JMP     end66
 
-end65:
+end67:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end128
+	JLE   end132
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -8054,20 +8954,20 @@ end65:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop129:
+loop133:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end131
+	JNE   end135
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end132
+	JLE   end136
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end132:
+end136:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8078,68 +8978,8 @@ end132:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end133
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end133:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end134
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end134:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end135
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end135:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end136
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end136:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end137
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -8147,84 +8987,17 @@ end137:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end138
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end139
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end130
-
-end131:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end140
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end141
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end142
-	MOVLQSX    8(DX), BX
+	JLE        end138
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end142:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8235,11 +9008,11 @@ end142:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end143
-	MOVLQSX    12(DX), BX
+	JLE        end139
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end143:
+end139:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8250,11 +9023,11 @@ end143:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end144
-	MOVLQSX    16(DX), BX
+	JLE        end140
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8265,11 +9038,11 @@ end144:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end145
-	MOVLQSX    20(DX), BX
+	JLE        end141
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8280,11 +9053,11 @@ end145:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end146
-	MOVLQSX    24(DX), BX
+	JLE        end142
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8295,12 +9068,139 @@ end146:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end143
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end143:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end134
+
+end135:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end144
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end144:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end145
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end146
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end147
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end148
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end149
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end150
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end151
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8310,22 +9210,22 @@ end147:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end130:
+end134:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end148
+	JEQ   end152
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end150
+	JNE   end154
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end151
+	JLE   end155
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end151:
+end155:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8336,68 +9236,8 @@ end151:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end152
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end152:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end153
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end153:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end154
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end154:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end155
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end155:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end156
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -8405,84 +9245,17 @@ end156:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end157
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end158
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end158:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end149
-
-end150:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end159
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end160
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end161
-	MOVLQSX    8(DX), BX
+	JLE        end157
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8493,11 +9266,11 @@ end161:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end162
-	MOVLQSX    12(DX), BX
+	JLE        end158
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end162:
+end158:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8508,11 +9281,11 @@ end162:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end163
-	MOVLQSX    16(DX), BX
+	JLE        end159
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8523,11 +9296,11 @@ end163:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end164
-	MOVLQSX    20(DX), BX
+	JLE        end160
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8538,11 +9311,11 @@ end164:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end165
-	MOVLQSX    24(DX), BX
+	JLE        end161
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8553,12 +9326,139 @@ end165:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end162
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end153
+
+end154:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end163
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end163:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end164
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end165
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end166
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end167
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end168
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end168:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end169
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end169:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end170
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end170:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -8568,10 +9468,10 @@ end166:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end149:
+end153:
 	NOP
 
-end148:
+end152:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -8617,20 +9517,20 @@ end148:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop167:
+loop171:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end169
+	JNE   end173
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end170
+	JLE   end174
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end170:
+end174:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -8638,11 +9538,11 @@ end170:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end171
+	JLE     end175
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end171:
+end175:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -8650,11 +9550,11 @@ end171:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end172
+	JLE     end176
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end172:
+end176:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -8662,11 +9562,11 @@ end172:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end173
+	JLE     end177
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end173:
+end177:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -8674,11 +9574,11 @@ end173:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end174
+	JLE     end178
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end174:
+end178:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -8686,11 +9586,11 @@ end174:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end175
+	JLE     end179
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end175:
+end179:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -8698,11 +9598,11 @@ end175:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end176
+	JLE     end180
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end176:
+end180:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -8710,29 +9610,29 @@ end176:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end177
+	JLE     end181
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end177:
+end181:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end168
+	JMP     end172
 
-end169:
+end173:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end178
+	JLE     end182
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end178:
+end182:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -8740,11 +9640,11 @@ end178:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end179
+	JLE     end183
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end179:
+end183:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -8752,11 +9652,11 @@ end179:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end180
+	JLE     end184
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end180:
+end184:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -8764,11 +9664,11 @@ end180:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end181
+	JLE     end185
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end181:
+end185:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -8776,11 +9676,11 @@ end181:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end182
+	JLE     end186
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end182:
+end186:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -8788,11 +9688,11 @@ end182:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end183
+	JLE     end187
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end183:
+end187:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -8800,11 +9700,11 @@ end183:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end184
+	JLE     end188
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end184:
+end188:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -8812,30 +9712,30 @@ end184:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end185
+	JLE     end189
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end185:
+end189:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end168:
+end172:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end186
+	JGE  end190
 
-loop187:
+loop191:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end188
+	JNE        end192
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -8849,41 +9749,9 @@ loop187:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end189
+	JCC        end193
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
-
-loop190:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop190
-	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
-
-end189:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end191
-	MOVQ R14, R15
-	ADDQ gemmArgs_data+stream_step+0(AX), R15
-
-loop192:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop192
-	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
-
-end191:
-	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end193
-	MOVQ R14, R15
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
 loop194:
 	NOP
@@ -8891,12 +9759,44 @@ loop194:
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
 	JCS        loop194
-	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
 end193:
 	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end195
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-end188:
+loop196:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop196
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end195:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end197
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
+
+loop198:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop198
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+
+end197:
+	NOP
+
+end192:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -9044,14 +9944,14 @@ end188:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop187
+	JLT          loop191
 
-end186:
+end190:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end195
+	JGE  end199
 
-loop196:
+loop200:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -9091,15 +9991,15 @@ loop196:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop196
+	JLT          loop200
 
-end195:
+end199:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop167
+	JGT          loop171
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -9178,7 +10078,7 @@ end195:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end197
+	JEQ          end201
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -9238,10 +10138,10 @@ end195:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end197:
+end201:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end199
+	JEQ       end203
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -9298,9 +10198,9 @@ end197:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end198
+	JMP       end202
 
-end199:
+end203:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -9333,10 +10233,235 @@ end199:
 	VADDPS    Z24, Z20, Z20
 	VADDPS    Z24, Z23, Z23
 
-end198:
+end202:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end204
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end204:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end200
+	JEQ       end205
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -9394,10 +10519,10 @@ end198:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end200:
+end205:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end201
+	JEQ          end206
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -9449,7 +10574,232 @@ end200:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end201:
+end206:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end207
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end207:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -9486,13 +10836,13 @@ end201:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop129
-	JMP     end127
+	JGT     loop133
+	JMP     end131
 
-end128:
+end132:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end203
+	JLE   end209
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -9500,20 +10850,20 @@ end128:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop204:
+loop210:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end206
+	JNE   end212
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end207
+	JLE   end213
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end207:
+end213:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9523,11 +10873,11 @@ end207:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end208
+	JLE        end214
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end208:
+end214:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9537,11 +10887,11 @@ end208:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end209
+	JLE        end215
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end209:
+end215:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9551,99 +10901,8 @@ end209:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end210
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end210:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end211
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end211:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end212
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end212:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end213
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end213:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end214
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end214:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end205
-
-end206:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end215
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end215:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end216
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end216:
@@ -9651,44 +10910,16 @@ end216:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end217
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end218
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end219
-	MOVLQSX    16(DX), BX
+	JLE        end217
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end219:
+end217:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9698,11 +10929,11 @@ end219:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end220
-	MOVLQSX    20(DX), BX
+	JLE        end218
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end220:
+end218:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9712,11 +10943,11 @@ end220:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end221
-	MOVLQSX    24(DX), BX
+	JLE        end219
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end221:
+end219:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9726,12 +10957,131 @@ end221:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end220
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end220:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end211
+
+end212:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end221
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end221:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end222
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end222:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end223
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end224
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end224:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end225
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end225:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end226
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end226:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end227
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end227:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end228
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end222:
+end228:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9740,22 +11090,22 @@ end222:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end205:
+end211:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end223
+	JEQ   end229
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end225
+	JNE   end231
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end226
+	JLE   end232
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end226:
+end232:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9765,11 +11115,11 @@ end226:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end227
+	JLE        end233
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end227:
+end233:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9779,11 +11129,11 @@ end227:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end228
+	JLE        end234
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end228:
+end234:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9793,99 +11143,8 @@ end228:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end229
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end229:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end230
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end230:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end231
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end231:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end232
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end232:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end233
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end233:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end224
-
-end225:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end234
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end234:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end235
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end235:
@@ -9893,44 +11152,16 @@ end235:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end236
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end236:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end237
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end237:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end238
-	MOVLQSX    16(DX), BX
+	JLE        end236
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end238:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9940,11 +11171,11 @@ end238:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end239
-	MOVLQSX    20(DX), BX
+	JLE        end237
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end239:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9954,11 +11185,11 @@ end239:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end240
-	MOVLQSX    24(DX), BX
+	JLE        end238
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end240:
+end238:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9968,12 +11199,131 @@ end240:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end239
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end239:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end230
+
+end231:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end240
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end240:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end241
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end241:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end242
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end242:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end243
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end243:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end244
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end244:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end245
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end245:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end246
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end246:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end247
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end241:
+end247:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9982,10 +11332,10 @@ end241:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end224:
+end230:
 	NOP
 
-end223:
+end229:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -10020,20 +11370,20 @@ end223:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop242:
+loop248:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end244
+	JNE   end250
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end245
+	JLE   end251
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end245:
+end251:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -10041,11 +11391,11 @@ end245:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end246
+	JLE     end252
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end246:
+end252:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -10053,11 +11403,11 @@ end246:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end247
+	JLE     end253
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end247:
+end253:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -10065,11 +11415,11 @@ end247:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end248
+	JLE     end254
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end248:
+end254:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -10077,11 +11427,11 @@ end248:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end249
+	JLE     end255
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end249:
+end255:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -10089,11 +11439,11 @@ end249:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end250
+	JLE     end256
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end250:
+end256:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -10101,11 +11451,11 @@ end250:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end251
+	JLE     end257
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end251:
+end257:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -10113,29 +11463,29 @@ end251:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end252
+	JLE     end258
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end252:
+end258:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end243
+	JMP     end249
 
-end244:
+end250:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end253
+	JLE     end259
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end253:
+end259:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -10143,11 +11493,11 @@ end253:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end254
+	JLE     end260
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end254:
+end260:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -10155,11 +11505,11 @@ end254:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end255
+	JLE     end261
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end255:
+end261:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -10167,11 +11517,11 @@ end255:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end256
+	JLE     end262
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end256:
+end262:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -10179,11 +11529,11 @@ end256:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end257
+	JLE     end263
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end257:
+end263:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -10191,11 +11541,11 @@ end257:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end258
+	JLE     end264
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end258:
+end264:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -10203,11 +11553,11 @@ end258:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end259
+	JLE     end265
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end259:
+end265:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -10215,30 +11565,30 @@ end259:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end260
+	JLE     end266
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end260:
+end266:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end243:
+end249:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end261
+	JGE  end267
 
-loop262:
+loop268:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end263
+	JNE        end269
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -10252,54 +11602,54 @@ loop262:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end264
+	JCC        end270
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop265:
+loop271:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop265
+	JCS        loop271
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end264:
+end270:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end266
+	JCC  end272
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop267:
+loop273:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop267
+	JCS        loop273
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end266:
+end272:
 	NOP
 	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end268
+	JCC  end274
 	MOVQ R14, R15
 	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
-loop269:
+loop275:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop269
+	JCS        loop275
 	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
-end268:
+end274:
 	NOP
 
-end263:
+end269:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -10411,14 +11761,14 @@ end263:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop262
+	JLT          loop268
 
-end261:
+end267:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end270
+	JGE  end276
 
-loop271:
+loop277:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -10449,15 +11799,15 @@ loop271:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop271
+	JLT          loop277
 
-end270:
+end276:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop242
+	JGT          loop248
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z16
@@ -10511,7 +11861,7 @@ end270:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end272
+	JEQ          end278
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z16
@@ -10555,10 +11905,10 @@ end270:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 
-end272:
+end278:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end274
+	JEQ       end280
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -10599,9 +11949,9 @@ end272:
 	VADDPS    Z16, Z14, Z14
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
-	JMP       end273
+	JMP       end279
 
-end274:
+end280:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -10625,10 +11975,163 @@ end274:
 	VADDPS    Z16, Z13, Z13
 	VADDPS    Z16, Z15, Z15
 
-end273:
+end279:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end281
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z16
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z16
+	VMAXPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z16, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z16, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z16, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z16, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z16, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z16, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z16, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z16, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z16, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z16, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z16, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z16, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z16, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z16
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+
+end281:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end275
+	JEQ       end282
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -10670,10 +12173,10 @@ end273:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end275:
+end282:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end276
+	JEQ          end283
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -10709,7 +12212,160 @@ end275:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end276:
+end283:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end284
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z16
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z16
+	VMAXPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z16, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z16, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z16, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z16, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z16, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z16, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z16, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z16, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z16, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z16, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z16, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z16, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z16, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z16
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+
+end284:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -10738,10 +12394,10 @@ end276:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop204
-	JMP     end202
+	JGT     loop210
+	JMP     end208
 
-end203:
+end209:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -10750,129 +12406,18 @@ end203:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop277:
+loop285:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end279
+	JNE   end287
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end280
+	JLE   end288
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end280:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end281
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end281:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end282
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end282:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end283
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end283:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end284
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end284:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end285
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end285:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end286
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end286:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end287
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end287:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end278
-
-end279:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end288
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end288:
 	NOP
@@ -10884,7 +12429,7 @@ end288:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end289
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end289:
@@ -10897,7 +12442,7 @@ end289:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end290
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end290:
@@ -10910,7 +12455,7 @@ end290:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end291
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end291:
@@ -10923,7 +12468,7 @@ end291:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end292
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end292:
@@ -10936,7 +12481,7 @@ end292:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end293
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end293:
@@ -10949,7 +12494,7 @@ end293:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end294
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end294:
@@ -10962,7 +12507,7 @@ end294:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end295
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -10973,132 +12518,132 @@ end295:
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
+	JMP        end286
 
-end278:
+end287:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end296
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end298
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end299
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end296
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end296:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end297
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end297:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end298
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end298:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end299
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end299:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+4
 	JLE        end300
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end300:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+5
 	JLE        end301
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end301:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+6
 	JLE        end302
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end302:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end303
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end303:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end304
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end304:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end305
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end305:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end306
-	LEAQ       7(DX), DX
+	JLE        end303
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end306:
+end303:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end297
 
-end298:
+end286:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end307
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end304
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end306
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end307
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end307:
 	NOP
@@ -11110,7 +12655,7 @@ end307:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end308
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end308:
@@ -11123,7 +12668,7 @@ end308:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end309
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end309:
@@ -11136,7 +12681,7 @@ end309:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end310
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end310:
@@ -11149,7 +12694,7 @@ end310:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end311
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end311:
@@ -11162,7 +12707,7 @@ end311:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end312
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end312:
@@ -11175,7 +12720,7 @@ end312:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end313
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end313:
@@ -11188,7 +12733,7 @@ end313:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end314
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -11199,11 +12744,122 @@ end314:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
+	JMP        end305
 
-end297:
+end306:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end315
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end315:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end316
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end316:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end317
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end317:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end318
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end318:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end319
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end319:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end320
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end320:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end321
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end321:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end322
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end322:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end305:
 	NOP
 
-end296:
+end304:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -11227,120 +12883,18 @@ end296:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop315:
+loop323:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end317
+	JNE   end325
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end318
+	JLE   end326
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
-
-end318:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end319
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end319:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end320
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end320:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end321
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end321:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end322
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end322:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end323
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end323:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end324
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end324:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end325
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end325:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end316
-
-end317:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end326
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end326:
 	NOP
@@ -11351,7 +12905,7 @@ end326:
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
 	JLE     end327
-	MOVLQSX 4(R12), BX
+	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end327:
@@ -11363,7 +12917,7 @@ end327:
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
 	JLE     end328
-	MOVLQSX 8(R12), SI
+	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end328:
@@ -11375,7 +12929,7 @@ end328:
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
 	JLE     end329
-	MOVLQSX 12(R12), DI
+	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end329:
@@ -11387,7 +12941,7 @@ end329:
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
 	JLE     end330
-	MOVLQSX 16(R12), R8
+	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end330:
@@ -11399,7 +12953,7 @@ end330:
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
 	JLE     end331
-	MOVLQSX 20(R12), R9
+	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end331:
@@ -11411,7 +12965,7 @@ end331:
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
 	JLE     end332
-	MOVLQSX 24(R12), R10
+	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end332:
@@ -11423,7 +12977,7 @@ end332:
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
 	JLE     end333
-	MOVLQSX 28(R12), R12
+	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
@@ -11432,15 +12986,117 @@ end333:
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
+	JMP     end324
 
-end316:
+end325:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end334
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+
+end334:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end335
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end335:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end336
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end336:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end337
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end337:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end338
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end338:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end339
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end339:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end340
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end340:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end341
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end341:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R11
+
+end324:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end334
+	JGE  end342
 
-loop335:
+loop343:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -11518,14 +13174,14 @@ loop335:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop335
+	JLT          loop343
 
-end334:
+end342:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end336
+	JGE  end344
 
-loop337:
+loop345:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -11547,15 +13203,15 @@ loop337:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop337
+	JLT          loop345
 
-end336:
+end344:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop315
+	JGT          loop323
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS.Z    (CX), K1, Z8
@@ -11584,7 +13240,7 @@ end336:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end338
+	JEQ          end346
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z8
@@ -11612,10 +13268,10 @@ end336:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 
-end338:
+end346:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end340
+	JEQ       end348
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -11640,9 +13296,9 @@ end338:
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
-	JMP       end339
+	JMP       end347
 
-end340:
+end348:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -11657,10 +13313,91 @@ end340:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z8, Z7, Z7
 
-end339:
+end347:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end349
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z8
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z8
+	VMAXPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z8, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z8, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z8, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z8, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z8, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z8, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z8, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z8
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+
+end349:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end341
+	JEQ       end350
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -11686,10 +13423,10 @@ end339:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end341:
+end350:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end342
+	JEQ          end351
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -11709,7 +13446,88 @@ end341:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end342:
+end351:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end352
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z8
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z8
+	VMAXPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z8, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z8, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z8, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z8, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z8, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z8, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z8, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z8
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+
+end352:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -11730,15 +13548,15 @@ end342:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop277
+	JGT     loop285
 
-end202:
+end208:
 	NOP
 
-end127:
+end131:
 	NOP
 
-end64:
+end66:
 	NOP
 
 end1:
@@ -12693,8 +14511,125 @@ end61:
 
 end60:
 	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end62
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y12
+	VMULPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VMULPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y12
+	VMAXPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VMAXPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VMAXPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VMAXPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VMAXPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMOVAPS      Y0, Y0
+	VMINPS       Y1, Y12, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y12, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y12, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y12, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y12, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y12, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y12, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y12, Y8
+	VMOVAPS      Y8, Y8
+	VMINPS       Y9, Y12, Y9
+	VMOVAPS      Y9, Y9
+	VMINPS       Y10, Y12, Y10
+	VMOVAPS      Y10, Y10
+	VMINPS       Y11, Y12, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y12
+	VROUNDPS     $0x08, Y0, Y0
+	VMULPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VROUNDPS     $0x08, Y9, Y9
+	VMULPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VROUNDPS     $0x08, Y10, Y10
+	VMULPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VROUNDPS     $0x08, Y11, Y11
+	VMULPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+
+end62:
+	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end62
+	JEQ     end63
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -12726,10 +14661,10 @@ end60:
 	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end62:
+end63:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end63
+	JEQ          end64
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -12757,7 +14692,124 @@ end62:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end63:
+end64:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end65
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y12
+	VMULPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VMULPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y12
+	VMAXPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VMAXPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VMAXPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VMAXPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VMAXPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMOVAPS      Y0, Y0
+	VMINPS       Y1, Y12, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y12, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y12, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y12, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y12, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y12, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y12, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y12, Y8
+	VMOVAPS      Y8, Y8
+	VMINPS       Y9, Y12, Y9
+	VMOVAPS      Y9, Y9
+	VMINPS       Y10, Y12, Y10
+	VMOVAPS      Y10, Y10
+	VMINPS       Y11, Y12, Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y12
+	VROUNDPS     $0x08, Y0, Y0
+	VMULPS       Y12, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y12, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y12, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y12, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y12, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y12, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y12, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y12, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y12, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VROUNDPS     $0x08, Y9, Y9
+	VMULPS       Y12, Y9, Y9
+	VMOVAPS      Y9, Y9
+	VROUNDPS     $0x08, Y10, Y10
+	VMULPS       Y12, Y10, Y10
+	VMOVAPS      Y10, Y10
+	VROUNDPS     $0x08, Y11, Y11
+	VMULPS       Y12, Y11, Y11
+	VMOVAPS      Y11, Y11
+
+end65:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Y0, (CX)
@@ -12786,7 +14838,7 @@ end63:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end65
+	JLE     end67
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+8, CX
 	NEGQ    CX
@@ -12794,92 +14846,33 @@ end2:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 4 rows by 16 columns.
-loop66:
+loop68:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end68
+	JNE   end70
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end69
+	JLE   end71
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end69:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end70
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end70:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end71
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end72
-	LEAQ       3(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end72:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 56(SP)
-	PREFETCHT0 (CX)
-	JMP        end67
-
-end68:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end73
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end73:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 32(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end74
-	MOVLQSX    4(DX), BX
+	JLE        end72
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end74:
+end72:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -12888,11 +14881,11 @@ end74:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end75
-	MOVLQSX    8(DX), BX
+	JLE        end73
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end75:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -12901,12 +14894,71 @@ end75:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
+	JLE        end74
+	LEAQ       3(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end74:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 56(SP)
+	PREFETCHT0 (CX)
+	JMP        end69
+
+end70:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end75
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end75:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end76
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end77
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end78
 	MOVLQSX    12(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end78:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -12914,94 +14966,35 @@ end76:
 	MOVQ       CX, 56(SP)
 	PREFETCHT0 (CX)
 
-end67:
+end69:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end77
+	JEQ   end79
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end79
+	JNE   end81
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end80
+	JLE   end82
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end80:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end81
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end81:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end82
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end82:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end83
-	LEAQ       3(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end83:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 120(SP)
-	PREFETCHT0 (CX)
-	JMP        end78
-
-end79:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end84
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end84:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 96(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end85
-	MOVLQSX    4(DX), BX
+	JLE        end83
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end85:
+end83:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13010,11 +15003,11 @@ end85:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end86
-	MOVLQSX    8(DX), BX
+	JLE        end84
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end86:
+end84:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13023,12 +15016,71 @@ end86:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
+	JLE        end85
+	LEAQ       3(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end85:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 120(SP)
+	PREFETCHT0 (CX)
+	JMP        end80
+
+end81:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end86
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end86:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end87
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end87:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end88
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end88:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end89
 	MOVLQSX    12(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end87:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13036,10 +15088,10 @@ end87:
 	MOVQ       CX, 120(SP)
 	PREFETCHT0 (CX)
 
-end78:
+end80:
 	NOP
 
-end77:
+end79:
 	NOP
 	MOVQ       gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ       gemmArgs_c+rowTable_skip+0(AX), CX
@@ -13066,20 +15118,20 @@ end77:
 	MOVQ       gemmArgs_taps+0(AX), DX
 	MOVQ       DX, 24(SP)
 
-loop88:
+loop90:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), DI
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DI
 	MOVQ  16(SP), R8
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end90
+	JNE   end92
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end91
+	JLE   end93
 	LEAQ  (R8), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end91:
+end93:
 	NOP
 	LEAQ    (DI)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -13087,11 +15139,11 @@ end91:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end92
+	JLE     end94
 	LEAQ    1(R8), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end92:
+end94:
 	NOP
 	LEAQ    (DI)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -13099,11 +15151,11 @@ end92:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end93
+	JLE     end95
 	LEAQ    2(R8), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end93:
+end95:
 	NOP
 	LEAQ    (DI)(SI*1), R9
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -13111,29 +15163,29 @@ end93:
 	MOVQ    R9, SI
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+3
-	JLE     end94
+	JLE     end96
 	LEAQ    3(R8), R8
 	MOVQ    R8, R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end94:
+end96:
 	NOP
 	LEAQ    (DI)(R9*1), DI
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), DI
-	JMP     end89
+	JMP     end91
 
-end90:
+end92:
 	NOP
 	IMUL3Q  $+4, R8, R8
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R8
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end95
+	JLE     end97
 	MOVLQSX (R8), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end95:
+end97:
 	NOP
 	LEAQ    (DI)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -13141,11 +15193,11 @@ end95:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end96
+	JLE     end98
 	MOVLQSX 4(R8), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end96:
+end98:
 	NOP
 	LEAQ    (DI)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -13153,11 +15205,11 @@ end96:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end97
+	JLE     end99
 	MOVLQSX 8(R8), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end97:
+end99:
 	NOP
 	LEAQ    (DI)(SI*1), R9
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -13165,30 +15217,30 @@ end97:
 	MOVQ    R9, SI
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+3
-	JLE     end98
+	JLE     end100
 	MOVLQSX 12(R8), R8
 	MOVQ    R8, R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end98:
+end100:
 	NOP
 	LEAQ    (DI)(R9*1), DI
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), DI
 
-end89:
+end91:
 	NOP
 	MOVQ $+0, R8
 	MOVQ gemmArgs_bStride+0(AX), R9
 	CMPQ R8, 232(SP)
-	JGE  end99
+	JGE  end101
 
-loop100:
+loop102:
 	NOP
 	MOVQ       R8, R10
 	ANDQ       $+63, R10
 	CMPQ       R10, $+0
-	JNE        end101
+	JNE        end103
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R10
 	IMUL3Q     $+4, R10, R10
 	ADDQ       R8, R10
@@ -13198,25 +15250,9 @@ loop100:
 	PREFETCHT0 (DI)(R10*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R10
 	CMPQ       R10, gemmArgs_weights+stream_end+0(AX)
-	JCC        end102
+	JCC        end104
 	MOVQ       R10, R11
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R11
-
-loop103:
-	NOP
-	PREFETCHT1 (R10)
-	ADDQ       $+64, R10
-	CMPQ       R10, R11
-	JCS        loop103
-	MOVQ       R10, gemmArgs_weights+stream_at+0(AX)
-
-end102:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R10
-	CMPQ R10, gemmArgs_data+stream_end+0(AX)
-	JCC  end104
-	MOVQ R10, R11
-	ADDQ gemmArgs_data+stream_step+0(AX), R11
 
 loop105:
 	NOP
@@ -13224,15 +15260,15 @@ loop105:
 	ADDQ       $+64, R10
 	CMPQ       R10, R11
 	JCS        loop105
-	MOVQ       R10, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R10, gemmArgs_weights+stream_at+0(AX)
 
 end104:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R10
-	CMPQ R10, gemmArgs_nextRows+stream_end+0(AX)
+	MOVQ gemmArgs_data+stream_at+0(AX), R10
+	CMPQ R10, gemmArgs_data+stream_end+0(AX)
 	JCC  end106
 	MOVQ R10, R11
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R11
+	ADDQ gemmArgs_data+stream_step+0(AX), R11
 
 loop107:
 	NOP
@@ -13240,12 +15276,28 @@ loop107:
 	ADDQ       $+64, R10
 	CMPQ       R10, R11
 	JCS        loop107
-	MOVQ       R10, gemmArgs_nextRows+stream_at+0(AX)
+	MOVQ       R10, gemmArgs_data+stream_at+0(AX)
 
 end106:
 	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R10
+	CMPQ R10, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end108
+	MOVQ R10, R11
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R11
 
-end101:
+loop109:
+	NOP
+	PREFETCHT1 (R10)
+	ADDQ       $+64, R10
+	CMPQ       R10, R11
+	JCS        loop109
+	MOVQ       R10, gemmArgs_nextRows+stream_at+0(AX)
+
+end108:
+	NOP
+
+end103:
 	NOP
 	VMOVUPS      (CX), Y9
 	VMASKMOVPS   32(CX), Y0, Y10
@@ -13341,14 +15393,14 @@ end101:
 	ADDQ         R9, CX
 	ADDQ         $+16, R8
 	CMPQ         R8, 232(SP)
-	JLT          loop100
+	JLT          loop102
 
-end99:
+end101:
 	NOP
 	CMPQ R8, gemmArgs_depth+0(AX)
-	JGE  end108
+	JGE  end110
 
-loop109:
+loop111:
 	NOP
 	VMOVUPS      (CX), Y9
 	VMASKMOVPS   32(CX), Y0, Y10
@@ -13375,15 +15427,15 @@ loop109:
 	ADDQ         R9, CX
 	ADDQ         $+4, R8
 	CMPQ         R8, gemmArgs_depth+0(AX)
-	JLT          loop109
+	JLT          loop111
 
-end108:
+end110:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop88
+	JGT          loop90
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Y9
@@ -13413,7 +15465,7 @@ end108:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end110
+	JEQ          end112
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Y9
@@ -13437,10 +15489,10 @@ end108:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 
-end110:
+end112:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end112
+	JEQ        end114
 	MOVQ       32(SP), CX
 	VMOVUPS    (CX), Y9
 	VADDPS     Y9, Y1, Y1
@@ -13461,9 +15513,9 @@ end110:
 	VADDPS     Y9, Y7, Y7
 	VMASKMOVPS 32(CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
-	JMP        end111
+	JMP        end113
 
-end112:
+end114:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -13479,10 +15531,91 @@ end112:
 	VADDPS     Y9, Y6, Y6
 	VADDPS     Y9, Y8, Y8
 
-end111:
+end113:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end115
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y9
+	VMAXPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y9
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+
+end115:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end113
+	JEQ        end116
 	MOVQ       96(SP), CX
 	VMOVUPS    (CX), Y9
 	VADDPS     Y9, Y1, Y1
@@ -13504,10 +15637,10 @@ end111:
 	VMASKMOVPS 32(CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end113:
+end116:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end114
+	JEQ          end117
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -13527,7 +15660,88 @@ end113:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end114:
+end117:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end118
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y9
+	VMAXPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y9
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+
+end118:
 	NOP
 	MOVQ       32(SP), CX
 	VMOVUPS    Y1, (CX)
@@ -13544,10 +15758,10 @@ end114:
 	ADDQ       $+4, (SP)
 	SUBQ       $+4, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop66
-	JMP        end64
+	JGT        loop68
+	JMP        end66
 
-end65:
+end67:
 	NOP
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+0, CX
@@ -13556,20 +15770,20 @@ end65:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop115:
+loop119:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end117
+	JNE   end121
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end118
+	JLE   end122
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end118:
+end122:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13578,60 +15792,8 @@ end118:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end119
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end119:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end120
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end120:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end121
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end121:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end122
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end122:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end123
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end123:
@@ -13639,74 +15801,15 @@ end123:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end124
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end124:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end125
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end125:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end116
-
-end117:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end126
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end126:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end127
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end127:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end128
-	MOVLQSX    8(DX), BX
+	JLE        end124
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end128:
+end124:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13715,11 +15818,11 @@ end128:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end129
-	MOVLQSX    12(DX), BX
+	JLE        end125
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end129:
+end125:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13728,11 +15831,11 @@ end129:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end130
-	MOVLQSX    16(DX), BX
+	JLE        end126
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end130:
+end126:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13741,11 +15844,11 @@ end130:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end131
-	MOVLQSX    20(DX), BX
+	JLE        end127
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end131:
+end127:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13754,11 +15857,11 @@ end131:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end132
-	MOVLQSX    24(DX), BX
+	JLE        end128
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end132:
+end128:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13767,12 +15870,123 @@ end132:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end129
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end129:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end120
+
+end121:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end130
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end130:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end131
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end131:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end132
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end132:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end133
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end133:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end134
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end134:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end135
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end135:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end136
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end136:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end137
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end133:
+end137:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -13780,22 +15994,22 @@ end133:
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 
-end116:
+end120:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end134
+	JEQ   end138
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end136
+	JNE   end140
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end137
+	JLE   end141
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end137:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13804,60 +16018,8 @@ end137:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end138
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end139
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end140
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end141
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end142
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end142:
@@ -13865,74 +16027,15 @@ end142:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end143
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end143:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end144
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end144:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	JMP        end135
-
-end136:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end145
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end145:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end146
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end146:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end147
-	MOVLQSX    8(DX), BX
+	JLE        end143
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end147:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13941,11 +16044,11 @@ end147:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end148
-	MOVLQSX    12(DX), BX
+	JLE        end144
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end148:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13954,11 +16057,11 @@ end148:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end149
-	MOVLQSX    16(DX), BX
+	JLE        end145
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end149:
+end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13967,11 +16070,11 @@ end149:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end150
-	MOVLQSX    20(DX), BX
+	JLE        end146
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end150:
+end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13980,11 +16083,11 @@ end150:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end151
-	MOVLQSX    24(DX), BX
+	JLE        end147
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end151:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -13993,12 +16096,123 @@ end151:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end148
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end139
+
+end140:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end149
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end150
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end151
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end151:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end152
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end152:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end153
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end153:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end154
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end155
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end155:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end156
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end152:
+end156:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -14006,10 +16220,10 @@ end152:
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 
-end135:
+end139:
 	NOP
 
-end134:
+end138:
 	NOP
 	MOVQ       gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ       gemmArgs_c+rowTable_skip+0(AX), CX
@@ -14033,20 +16247,20 @@ end134:
 	MOVQ       gemmArgs_taps+0(AX), DX
 	MOVQ       DX, 24(SP)
 
-loop153:
+loop157:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end155
+	JNE   end159
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end156
+	JLE   end160
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end156:
+end160:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -14054,11 +16268,11 @@ end156:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end157
+	JLE     end161
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end157:
+end161:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -14066,11 +16280,11 @@ end157:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end158
+	JLE     end162
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end158:
+end162:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -14078,11 +16292,11 @@ end158:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end159
+	JLE     end163
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end159:
+end163:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -14090,11 +16304,11 @@ end159:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end160
+	JLE     end164
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end160:
+end164:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -14102,11 +16316,11 @@ end160:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end161
+	JLE     end165
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end161:
+end165:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -14114,11 +16328,11 @@ end161:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end162
+	JLE     end166
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end162:
+end166:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -14126,29 +16340,29 @@ end162:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end163
+	JLE     end167
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end163:
+end167:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end154
+	JMP     end158
 
-end155:
+end159:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end164
+	JLE     end168
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end164:
+end168:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -14156,11 +16370,11 @@ end164:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end165
+	JLE     end169
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end165:
+end169:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -14168,11 +16382,11 @@ end165:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end166
+	JLE     end170
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end166:
+end170:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -14180,11 +16394,11 @@ end166:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end167
+	JLE     end171
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end167:
+end171:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -14192,11 +16406,11 @@ end167:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end168
+	JLE     end172
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end168:
+end172:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -14204,11 +16418,11 @@ end168:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end169
+	JLE     end173
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end169:
+end173:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -14216,11 +16430,11 @@ end169:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end170
+	JLE     end174
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end170:
+end174:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -14228,25 +16442,25 @@ end170:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end171
+	JLE     end175
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end171:
+end175:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end154:
+end158:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 232(SP)
-	JGE  end172
+	JGE  end176
 
-loop173:
+loop177:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -14356,14 +16570,14 @@ loop173:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 232(SP)
-	JLT          loop173
+	JLT          loop177
 
-end172:
+end176:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end174
+	JGE  end178
 
-loop175:
+loop179:
 	NOP
 	VMASKMOVPS   (CX), Y0, Y9
 	VBROADCASTSS (DX)(R12*1), Y10
@@ -14393,15 +16607,15 @@ loop175:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop175
+	JLT          loop179
 
-end174:
+end178:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop153
+	JGT          loop157
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMASKMOVPS   (CX), Y0, Y9
@@ -14430,7 +16644,7 @@ end174:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end176
+	JEQ          end180
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Y9
@@ -14458,10 +16672,10 @@ end174:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 
-end176:
+end180:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end178
+	JEQ        end182
 	MOVQ       32(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -14486,9 +16700,9 @@ end176:
 	MOVQ       88(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
-	JMP        end177
+	JMP        end181
 
-end178:
+end182:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -14503,10 +16717,91 @@ end178:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y9, Y8, Y8
 
-end177:
+end181:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end183
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y9
+	VMAXPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y9
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+
+end183:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end179
+	JEQ        end184
 	MOVQ       96(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -14532,10 +16827,10 @@ end177:
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end179:
+end184:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end180
+	JEQ          end185
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -14555,7 +16850,88 @@ end179:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end180:
+end185:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end186
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y9
+	VMAXPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VMAXPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VMAXPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VMAXPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VMAXPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VMAXPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VMAXPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, Y1
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, Y2
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, Y3
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, Y4
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, Y5
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, Y6
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y8
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y9
+	VROUNDPS     $0x08, Y1, Y1
+	VMULPS       Y9, Y1, Y1
+	VMOVAPS      Y1, Y1
+	VROUNDPS     $0x08, Y2, Y2
+	VMULPS       Y9, Y2, Y2
+	VMOVAPS      Y2, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VMULPS       Y9, Y3, Y3
+	VMOVAPS      Y3, Y3
+	VROUNDPS     $0x08, Y4, Y4
+	VMULPS       Y9, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VROUNDPS     $0x08, Y5, Y5
+	VMULPS       Y9, Y5, Y5
+	VMOVAPS      Y5, Y5
+	VROUNDPS     $0x08, Y6, Y6
+	VMULPS       Y9, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VMULPS       Y9, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y8
+
+end186:
 	NOP
 	MOVQ       32(SP), CX
 	VMASKMOVPS Y1, Y0, (CX)
@@ -14576,9 +16952,9 @@ end180:
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop115
+	JGT        loop119
 
-end64:
+end66:
 	NOP
 
 end1:
@@ -15751,8 +18127,233 @@ end61:
 
 end60:
 	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end62
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end62:
+	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end62
+	JEQ     end63
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -15808,10 +18409,10 @@ end60:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end62:
+end63:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end63
+	JEQ          end64
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -15863,7 +18464,232 @@ end62:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end63:
+end64:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end65
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end65:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -15904,7 +18730,7 @@ end63:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end65
+	JLE   end67
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -15912,20 +18738,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop66:
+loop68:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end68
+	JNE   end70
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end69
+	JLE   end71
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end69:
+end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15937,40 +18763,8 @@ end69:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end70
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end70:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end71
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end71:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end72
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
@@ -15978,77 +18772,6 @@ end72:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end73
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end73:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end74
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 72(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end67
-
-end68:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end75
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end76
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end76:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -16056,11 +18779,11 @@ end76:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end77
-	MOVLQSX    8(DX), BX
+	JLE        end73
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -16072,11 +18795,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end78
-	MOVLQSX    12(DX), BX
+	JLE        end74
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -16088,11 +18811,11 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end79
-	MOVLQSX    16(DX), BX
+	JLE        end75
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -16104,12 +18827,115 @@ end79:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end76
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end76:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 72(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end69
+
+end70:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end77
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end77:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end78
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end78:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end79
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end79:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end80
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end81
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end82
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end82:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -16120,22 +18946,22 @@ end80:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end67:
+end69:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end81
+	JEQ   end83
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end83
+	JNE   end85
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end84
+	JLE   end86
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end84:
+end86:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16147,40 +18973,8 @@ end84:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end85
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end85:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end86
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
 	JLE        end87
-	LEAQ       3(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end87:
@@ -16188,77 +18982,6 @@ end87:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end88
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end88:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end89
-	LEAQ       5(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 136(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	PREFETCHT0 192(CX)
-	JMP        end82
-
-end83:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end90
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end90:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end91
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end91:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -16266,11 +18989,11 @@ end91:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end92
-	MOVLQSX    8(DX), BX
+	JLE        end88
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end88:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16282,11 +19005,11 @@ end92:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end93
-	MOVLQSX    12(DX), BX
+	JLE        end89
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16298,11 +19021,11 @@ end93:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end94
-	MOVLQSX    16(DX), BX
+	JLE        end90
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16314,12 +19037,115 @@ end94:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
+	JLE        end91
+	LEAQ       5(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end91:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 136(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	JMP        end84
+
+end85:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end92
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end92:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end93
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end93:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end94
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end94:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end95
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end95:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end96
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end96:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end97
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end97:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16330,10 +19156,10 @@ end95:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end82:
+end84:
 	NOP
 
-end81:
+end83:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -16382,20 +19208,20 @@ end81:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop96:
+loop98:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end98
+	JNE   end100
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end99
+	JLE   end101
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end99:
+end101:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16403,11 +19229,11 @@ end99:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end100
+	JLE     end102
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end100:
+end102:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16415,11 +19241,11 @@ end100:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end101
+	JLE     end103
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end101:
+end103:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16427,11 +19253,11 @@ end101:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end102
+	JLE     end104
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end102:
+end104:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16439,11 +19265,11 @@ end102:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end103
+	JLE     end105
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end103:
+end105:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -16451,29 +19277,29 @@ end103:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end104
+	JLE     end106
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end104:
+end106:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
-	JMP     end97
+	JMP     end99
 
-end98:
+end100:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end105
+	JLE     end107
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end105:
+end107:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16481,11 +19307,11 @@ end105:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end106
+	JLE     end108
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end106:
+end108:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16493,11 +19319,11 @@ end106:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end107
+	JLE     end109
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end107:
+end109:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16505,11 +19331,11 @@ end107:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end108
+	JLE     end110
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end108:
+end110:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16517,11 +19343,11 @@ end108:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end109
+	JLE     end111
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end109:
+end111:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -16529,30 +19355,30 @@ end109:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end110
+	JLE     end112
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end110:
+end112:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
 
-end97:
+end99:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end111
+	JGE  end113
 
-loop112:
+loop114:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end113
+	JNE        end115
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -16564,25 +19390,9 @@ loop112:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end114
+	JCC        end116
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
-
-loop115:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop115
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
-
-end114:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
-	JCC  end116
-	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop117:
 	NOP
@@ -16590,15 +19400,15 @@ loop117:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop117
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
 
 end116:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
 	JCC  end118
 	MOVQ R12, R13
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop119:
 	NOP
@@ -16606,12 +19416,28 @@ loop119:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop119
-	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
 end118:
 	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end120
+	MOVQ R12, R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
-end113:
+loop121:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop121
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
+
+end120:
+	NOP
+
+end115:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -16755,14 +19581,14 @@ end113:
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
 	CMPQ         R10, 424(SP)
-	JLT          loop112
+	JLT          loop114
 
-end111:
+end113:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end120
+	JGE  end122
 
-loop121:
+loop123:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -16801,15 +19627,15 @@ loop121:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop121
+	JLT          loop123
 
-end120:
+end122:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop96
+	JGT          loop98
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -16889,7 +19715,7 @@ end120:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end122
+	JEQ          end124
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -16947,10 +19773,10 @@ end120:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end122:
+end124:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end124
+	JEQ       end126
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -17005,9 +19831,9 @@ end122:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end123
+	JMP       end125
 
-end124:
+end126:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -17041,10 +19867,235 @@ end124:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-end123:
+end125:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end127
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end127:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end125
+	JEQ       end128
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -17100,10 +20151,10 @@ end123:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end125:
+end128:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end126
+	JEQ          end129
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -17155,7 +20206,232 @@ end125:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end126:
+end129:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end130
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end130:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -17190,13 +20466,13 @@ end126:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop66
-	JMP     end64
+	JGT     loop68
+	JMP     end66
 
-end65:
+end67:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end128
+	JLE   end132
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -17204,20 +20480,20 @@ end65:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop129:
+loop133:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end131
+	JNE   end135
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end132
+	JLE   end136
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end132:
+end136:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17228,68 +20504,8 @@ end132:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end133
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end133:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end134
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end134:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end135
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end135:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end136
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end136:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end137
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -17297,84 +20513,17 @@ end137:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end138
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end139
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end130
-
-end131:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end140
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end141
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end142
-	MOVLQSX    8(DX), BX
+	JLE        end138
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end142:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17385,11 +20534,11 @@ end142:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end143
-	MOVLQSX    12(DX), BX
+	JLE        end139
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end143:
+end139:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17400,11 +20549,11 @@ end143:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end144
-	MOVLQSX    16(DX), BX
+	JLE        end140
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17415,11 +20564,11 @@ end144:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end145
-	MOVLQSX    20(DX), BX
+	JLE        end141
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17430,11 +20579,11 @@ end145:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end146
-	MOVLQSX    24(DX), BX
+	JLE        end142
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17445,12 +20594,139 @@ end146:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end143
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end143:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end134
+
+end135:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end144
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end144:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end145
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end145:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end146
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end146:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end147
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end147:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end148
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end148:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end149
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end149:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end150
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end150:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end151
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -17460,22 +20736,22 @@ end147:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end130:
+end134:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end148
+	JEQ   end152
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end150
+	JNE   end154
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end151
+	JLE   end155
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end151:
+end155:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17486,68 +20762,8 @@ end151:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end152
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end152:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end153
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end153:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end154
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end154:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end155
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end155:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
 	JLE        end156
-	LEAQ       5(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -17555,84 +20771,17 @@ end156:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end157
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end158
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end158:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	PREFETCHT0 128(CX)
-	JMP        end149
-
-end150:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end159
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end160
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end161
-	MOVLQSX    8(DX), BX
+	JLE        end157
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17643,11 +20792,11 @@ end161:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end162
-	MOVLQSX    12(DX), BX
+	JLE        end158
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end162:
+end158:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17658,11 +20807,11 @@ end162:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end163
-	MOVLQSX    16(DX), BX
+	JLE        end159
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17673,11 +20822,11 @@ end163:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end164
-	MOVLQSX    20(DX), BX
+	JLE        end160
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17688,11 +20837,11 @@ end164:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end165
-	MOVLQSX    24(DX), BX
+	JLE        end161
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17703,12 +20852,139 @@ end165:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end162
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end162:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        end153
+
+end154:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end163
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end163:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end164
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end164:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end165
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end165:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
 	JLE        end166
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end166:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end167
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end167:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end168
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end168:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end169
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end169:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end170
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end170:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -17718,10 +20994,10 @@ end166:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end149:
+end153:
 	NOP
 
-end148:
+end152:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -17767,20 +21043,20 @@ end148:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop167:
+loop171:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end169
+	JNE   end173
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end170
+	JLE   end174
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end170:
+end174:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -17788,11 +21064,11 @@ end170:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end171
+	JLE     end175
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end171:
+end175:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -17800,11 +21076,11 @@ end171:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end172
+	JLE     end176
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end172:
+end176:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -17812,11 +21088,11 @@ end172:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end173
+	JLE     end177
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end173:
+end177:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -17824,11 +21100,11 @@ end173:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end174
+	JLE     end178
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end174:
+end178:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -17836,11 +21112,11 @@ end174:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end175
+	JLE     end179
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end175:
+end179:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -17848,11 +21124,11 @@ end175:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end176
+	JLE     end180
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end176:
+end180:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -17860,29 +21136,29 @@ end176:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end177
+	JLE     end181
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end177:
+end181:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end168
+	JMP     end172
 
-end169:
+end173:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end178
+	JLE     end182
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end178:
+end182:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -17890,11 +21166,11 @@ end178:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end179
+	JLE     end183
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end179:
+end183:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -17902,11 +21178,11 @@ end179:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end180
+	JLE     end184
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end180:
+end184:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -17914,11 +21190,11 @@ end180:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end181
+	JLE     end185
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end181:
+end185:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -17926,11 +21202,11 @@ end181:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end182
+	JLE     end186
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end182:
+end186:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -17938,11 +21214,11 @@ end182:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end183
+	JLE     end187
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end183:
+end187:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -17950,11 +21226,11 @@ end183:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end184
+	JLE     end188
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end184:
+end188:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -17962,30 +21238,30 @@ end184:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end185
+	JLE     end189
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end185:
+end189:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end168:
+end172:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end186
+	JGE  end190
 
-loop187:
+loop191:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end188
+	JNE        end192
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -17999,41 +21275,9 @@ loop187:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end189
+	JCC        end193
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
-
-loop190:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop190
-	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
-
-end189:
-	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end191
-	MOVQ R14, R15
-	ADDQ gemmArgs_data+stream_step+0(AX), R15
-
-loop192:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop192
-	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
-
-end191:
-	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end193
-	MOVQ R14, R15
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
 loop194:
 	NOP
@@ -18041,12 +21285,44 @@ loop194:
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
 	JCS        loop194
-	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
 end193:
 	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end195
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-end188:
+loop196:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop196
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end195:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end197
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
+
+loop198:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop198
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
+
+end197:
+	NOP
+
+end192:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -18194,14 +21470,14 @@ end188:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop187
+	JLT          loop191
 
-end186:
+end190:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end195
+	JGE  end199
 
-loop196:
+loop200:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -18241,15 +21517,15 @@ loop196:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop196
+	JLT          loop200
 
-end195:
+end199:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop167
+	JGT          loop171
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -18328,7 +21604,7 @@ end195:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end197
+	JEQ          end201
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -18388,10 +21664,10 @@ end195:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end197:
+end201:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end199
+	JEQ       end203
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -18448,9 +21724,9 @@ end197:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end198
+	JMP       end202
 
-end199:
+end203:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -18483,10 +21759,235 @@ end199:
 	VADDPS    Z24, Z20, Z20
 	VADDPS    Z24, Z23, Z23
 
-end198:
+end202:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end204
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end204:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end200
+	JEQ       end205
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -18544,10 +22045,10 @@ end198:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end200:
+end205:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end201
+	JEQ          end206
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -18599,7 +22100,232 @@ end200:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end201:
+end206:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end207
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
+	VMAXPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VMAXPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VMAXPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VMAXPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VMAXPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VMAXPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VMAXPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VMAXPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VMAXPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z24, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z24, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z24, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z24, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z24, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z24, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z24, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z24, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z24, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z24, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z24, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z24, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z24, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z24, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z24, Z15
+	VMOVAPS      Z15, Z15
+	VMINPS       Z16, Z24, Z16
+	VMOVAPS      Z16, Z16
+	VMINPS       Z17, Z24, Z17
+	VMOVAPS      Z17, Z17
+	VMINPS       Z18, Z24, Z18
+	VMOVAPS      Z18, Z18
+	VMINPS       Z19, Z24, Z19
+	VMOVAPS      Z19, Z19
+	VMINPS       Z20, Z24, Z20
+	VMOVAPS      Z20, Z20
+	VMINPS       Z21, Z24, Z21
+	VMOVAPS      Z21, Z21
+	VMINPS       Z22, Z24, Z22
+	VMOVAPS      Z22, Z22
+	VMINPS       Z23, Z24, Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z24, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z24, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z24, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z24, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z24, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z24, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z24, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z24, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z24, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z24, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z24, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z24, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z24, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z24, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z24, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z24, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMULPS       Z24, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z24, Z17, Z17
+	VMOVAPS      Z17, Z17
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMULPS       Z24, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VRNDSCALEPS  $0x08, Z19, Z19
+	VMULPS       Z24, Z19, Z19
+	VMOVAPS      Z19, Z19
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMULPS       Z24, Z20, Z20
+	VMOVAPS      Z20, Z20
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VMULPS       Z24, Z21, Z21
+	VMOVAPS      Z21, Z21
+	VRNDSCALEPS  $0x08, Z22, Z22
+	VMULPS       Z24, Z22, Z22
+	VMOVAPS      Z22, Z22
+	VRNDSCALEPS  $0x08, Z23, Z23
+	VMULPS       Z24, Z23, Z23
+	VMOVAPS      Z23, Z23
+
+end207:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -18636,13 +22362,13 @@ end201:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop129
-	JMP     end127
+	JGT     loop133
+	JMP     end131
 
-end128:
+end132:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end203
+	JLE   end209
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -18650,20 +22376,20 @@ end128:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop204:
+loop210:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end206
+	JNE   end212
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end207
+	JLE   end213
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end207:
+end213:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18673,11 +22399,11 @@ end207:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end208
+	JLE        end214
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end208:
+end214:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18687,11 +22413,11 @@ end208:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end209
+	JLE        end215
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end209:
+end215:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18701,99 +22427,8 @@ end209:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end210
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end210:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end211
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end211:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end212
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end212:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end213
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end213:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end214
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end214:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end205
-
-end206:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end215
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end215:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end216
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end216:
@@ -18801,44 +22436,16 @@ end216:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end217
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end218
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end219
-	MOVLQSX    16(DX), BX
+	JLE        end217
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end219:
+end217:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18848,11 +22455,11 @@ end219:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end220
-	MOVLQSX    20(DX), BX
+	JLE        end218
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end220:
+end218:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18862,11 +22469,11 @@ end220:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end221
-	MOVLQSX    24(DX), BX
+	JLE        end219
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end221:
+end219:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18876,12 +22483,131 @@ end221:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end220
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end220:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end211
+
+end212:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end221
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end221:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end222
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end222:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end223
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end223:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end224
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end224:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end225
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end225:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end226
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end226:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end227
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end227:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end228
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end222:
+end228:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18890,22 +22616,22 @@ end222:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end205:
+end211:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end223
+	JEQ   end229
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end225
+	JNE   end231
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end226
+	JLE   end232
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end226:
+end232:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -18915,11 +22641,11 @@ end226:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end227
+	JLE        end233
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end227:
+end233:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -18929,11 +22655,11 @@ end227:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end228
+	JLE        end234
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end228:
+end234:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -18943,99 +22669,8 @@ end228:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end229
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end229:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end230
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end230:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end231
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end231:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end232
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end232:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end233
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end233:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end224
-
-end225:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end234
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end234:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
 	JLE        end235
-	MOVLQSX    4(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end235:
@@ -19043,44 +22678,16 @@ end235:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end236
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end236:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end237
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end237:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end238
-	MOVLQSX    16(DX), BX
+	JLE        end236
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end238:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19090,11 +22697,11 @@ end238:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end239
-	MOVLQSX    20(DX), BX
+	JLE        end237
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end239:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19104,11 +22711,11 @@ end239:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end240
-	MOVLQSX    24(DX), BX
+	JLE        end238
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end240:
+end238:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19118,12 +22725,131 @@ end240:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
+	JLE        end239
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end239:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end230
+
+end231:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end240
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end240:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
 	JLE        end241
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end241:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end242
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end242:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end243
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end243:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end244
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end244:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end245
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end245:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end246
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end246:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end247
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end241:
+end247:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19132,10 +22858,10 @@ end241:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end224:
+end230:
 	NOP
 
-end223:
+end229:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -19170,20 +22896,20 @@ end223:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop242:
+loop248:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end244
+	JNE   end250
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end245
+	JLE   end251
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end245:
+end251:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19191,11 +22917,11 @@ end245:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end246
+	JLE     end252
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end246:
+end252:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19203,11 +22929,11 @@ end246:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end247
+	JLE     end253
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end247:
+end253:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19215,11 +22941,11 @@ end247:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end248
+	JLE     end254
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end248:
+end254:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19227,11 +22953,11 @@ end248:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end249
+	JLE     end255
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end249:
+end255:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -19239,11 +22965,11 @@ end249:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end250
+	JLE     end256
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end250:
+end256:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -19251,11 +22977,11 @@ end250:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end251
+	JLE     end257
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end251:
+end257:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -19263,29 +22989,29 @@ end251:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end252
+	JLE     end258
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end252:
+end258:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end243
+	JMP     end249
 
-end244:
+end250:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end253
+	JLE     end259
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end253:
+end259:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19293,11 +23019,11 @@ end253:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end254
+	JLE     end260
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end254:
+end260:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19305,11 +23031,11 @@ end254:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end255
+	JLE     end261
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end255:
+end261:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19317,11 +23043,11 @@ end255:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end256
+	JLE     end262
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end256:
+end262:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19329,11 +23055,11 @@ end256:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end257
+	JLE     end263
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end257:
+end263:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -19341,11 +23067,11 @@ end257:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end258
+	JLE     end264
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end258:
+end264:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -19353,11 +23079,11 @@ end258:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end259
+	JLE     end265
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end259:
+end265:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -19365,30 +23091,30 @@ end259:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end260
+	JLE     end266
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end260:
+end266:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end243:
+end249:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end261
+	JGE  end267
 
-loop262:
+loop268:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end263
+	JNE        end269
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -19402,54 +23128,54 @@ loop262:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end264
+	JCC        end270
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop265:
+loop271:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop265
+	JCS        loop271
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end264:
+end270:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end266
+	JCC  end272
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop267:
+loop273:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop267
+	JCS        loop273
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end266:
+end272:
 	NOP
 	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end268
+	JCC  end274
 	MOVQ R14, R15
 	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
-loop269:
+loop275:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop269
+	JCS        loop275
 	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
-end268:
+end274:
 	NOP
 
-end263:
+end269:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -19561,14 +23287,14 @@ end263:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop262
+	JLT          loop268
 
-end261:
+end267:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end270
+	JGE  end276
 
-loop271:
+loop277:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -19599,15 +23325,15 @@ loop271:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop271
+	JLT          loop277
 
-end270:
+end276:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop242
+	JGT          loop248
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z16
@@ -19661,7 +23387,7 @@ end270:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end272
+	JEQ          end278
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z16
@@ -19705,10 +23431,10 @@ end270:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 
-end272:
+end278:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end274
+	JEQ       end280
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -19749,9 +23475,9 @@ end272:
 	VADDPS    Z16, Z14, Z14
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
-	JMP       end273
+	JMP       end279
 
-end274:
+end280:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -19775,10 +23501,163 @@ end274:
 	VADDPS    Z16, Z13, Z13
 	VADDPS    Z16, Z15, Z15
 
-end273:
+end279:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end281
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z16
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z16
+	VMAXPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z16, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z16, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z16, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z16, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z16, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z16, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z16, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z16, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z16, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z16, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z16, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z16, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z16, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z16
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+
+end281:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end275
+	JEQ       end282
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -19820,10 +23699,10 @@ end273:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end275:
+end282:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end276
+	JEQ          end283
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -19859,7 +23738,160 @@ end275:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end276:
+end283:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end284
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z16
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z16
+	VMAXPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VMAXPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VMAXPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VMAXPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VMAXPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VMAXPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VMAXPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VMAXPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VMAXPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z16, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z16, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z16, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z16, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z16, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z16, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z16, Z7
+	VMOVAPS      Z7, Z7
+	VMINPS       Z8, Z16, Z8
+	VMOVAPS      Z8, Z8
+	VMINPS       Z9, Z16, Z9
+	VMOVAPS      Z9, Z9
+	VMINPS       Z10, Z16, Z10
+	VMOVAPS      Z10, Z10
+	VMINPS       Z11, Z16, Z11
+	VMOVAPS      Z11, Z11
+	VMINPS       Z12, Z16, Z12
+	VMOVAPS      Z12, Z12
+	VMINPS       Z13, Z16, Z13
+	VMOVAPS      Z13, Z13
+	VMINPS       Z14, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMINPS       Z15, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z16
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z16, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z16, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z16, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z16, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z16, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z16, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z16, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z16, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VRNDSCALEPS  $0x08, Z8, Z8
+	VMULPS       Z16, Z8, Z8
+	VMOVAPS      Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z9
+	VMULPS       Z16, Z9, Z9
+	VMOVAPS      Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VMULPS       Z16, Z10, Z10
+	VMOVAPS      Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VMULPS       Z16, Z11, Z11
+	VMOVAPS      Z11, Z11
+	VRNDSCALEPS  $0x08, Z12, Z12
+	VMULPS       Z16, Z12, Z12
+	VMOVAPS      Z12, Z12
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMULPS       Z16, Z13, Z13
+	VMOVAPS      Z13, Z13
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMULPS       Z16, Z14, Z14
+	VMOVAPS      Z14, Z14
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMULPS       Z16, Z15, Z15
+	VMOVAPS      Z15, Z15
+
+end284:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -19888,10 +23920,10 @@ end276:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop204
-	JMP     end202
+	JGT     loop210
+	JMP     end208
 
-end203:
+end209:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -19900,129 +23932,18 @@ end203:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop277:
+loop285:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end279
+	JNE   end287
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end280
+	JLE   end288
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
-
-end280:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end281
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end281:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end282
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end282:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end283
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end283:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end284
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end284:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end285
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end285:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end286
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end286:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end287
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end287:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	JMP        end278
-
-end279:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end288
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end288:
 	NOP
@@ -20034,7 +23955,7 @@ end288:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end289
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end289:
@@ -20047,7 +23968,7 @@ end289:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end290
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end290:
@@ -20060,7 +23981,7 @@ end290:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end291
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end291:
@@ -20073,7 +23994,7 @@ end291:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end292
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end292:
@@ -20086,7 +24007,7 @@ end292:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end293
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end293:
@@ -20099,7 +24020,7 @@ end293:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end294
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end294:
@@ -20112,7 +24033,7 @@ end294:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end295
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -20123,132 +24044,132 @@ end295:
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
+	JMP        end286
 
-end278:
+end287:
 	NOP
-	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end296
-	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
-	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
-	MOVQ  (SP), DX
-	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end298
-	MOVQ  $-1, BX
-	CMPQ  8(SP), $+0
-	JLE   end299
-	LEAQ  (DX), BX
-	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end296
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end296:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end297
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end297:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end298
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end298:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end299
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end299:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+4
 	JLE        end300
-	LEAQ       1(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end300:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
+	CMPQ       8(SP), $+5
 	JLE        end301
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end301:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
+	CMPQ       8(SP), $+6
 	JLE        end302
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end302:
 	NOP
 	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end303
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end303:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end304
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end304:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end305
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end305:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end306
-	LEAQ       7(DX), DX
+	JLE        end303
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end306:
+end303:
 	NOP
 	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end297
 
-end298:
+end286:
 	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end307
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
+	JEQ   end304
+	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
+	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
+	MOVQ  (SP), DX
+	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
+	JNE   end306
+	MOVQ  $-1, BX
+	CMPQ  8(SP), $+0
+	JLE   end307
+	LEAQ  (DX), BX
+	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end307:
 	NOP
@@ -20260,7 +24181,7 @@ end307:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end308
-	MOVLQSX    4(DX), BX
+	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end308:
@@ -20273,7 +24194,7 @@ end308:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end309
-	MOVLQSX    8(DX), BX
+	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end309:
@@ -20286,7 +24207,7 @@ end309:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end310
-	MOVLQSX    12(DX), BX
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end310:
@@ -20299,7 +24220,7 @@ end310:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end311
-	MOVLQSX    16(DX), BX
+	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end311:
@@ -20312,7 +24233,7 @@ end311:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end312
-	MOVLQSX    20(DX), BX
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end312:
@@ -20325,7 +24246,7 @@ end312:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end313
-	MOVLQSX    24(DX), BX
+	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end313:
@@ -20338,7 +24259,7 @@ end313:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end314
-	MOVLQSX    28(DX), DX
+	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -20349,11 +24270,122 @@ end314:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
+	JMP        end305
 
-end297:
+end306:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end315
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end315:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end316
+	MOVLQSX    4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end316:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end317
+	MOVLQSX    8(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end317:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end318
+	MOVLQSX    12(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end318:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end319
+	MOVLQSX    16(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end319:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end320
+	MOVLQSX    20(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end320:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end321
+	MOVLQSX    24(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end321:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end322
+	MOVLQSX    28(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end322:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+
+end305:
 	NOP
 
-end296:
+end304:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -20377,120 +24409,18 @@ end296:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop315:
+loop323:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end317
+	JNE   end325
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end318
+	JLE   end326
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
-
-end318:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end319
-	LEAQ    1(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end319:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end320
-	LEAQ    2(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end320:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end321
-	LEAQ    3(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end321:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end322
-	LEAQ    4(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end322:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end323
-	LEAQ    5(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end323:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end324
-	LEAQ    6(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end324:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end325
-	LEAQ    7(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end325:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end316
-
-end317:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end326
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end326:
 	NOP
@@ -20501,7 +24431,7 @@ end326:
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
 	JLE     end327
-	MOVLQSX 4(R12), BX
+	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end327:
@@ -20513,7 +24443,7 @@ end327:
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
 	JLE     end328
-	MOVLQSX 8(R12), SI
+	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end328:
@@ -20525,7 +24455,7 @@ end328:
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
 	JLE     end329
-	MOVLQSX 12(R12), DI
+	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end329:
@@ -20537,7 +24467,7 @@ end329:
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
 	JLE     end330
-	MOVLQSX 16(R12), R8
+	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end330:
@@ -20549,7 +24479,7 @@ end330:
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
 	JLE     end331
-	MOVLQSX 20(R12), R9
+	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end331:
@@ -20561,7 +24491,7 @@ end331:
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
 	JLE     end332
-	MOVLQSX 24(R12), R10
+	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end332:
@@ -20573,7 +24503,7 @@ end332:
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
 	JLE     end333
-	MOVLQSX 28(R12), R12
+	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
@@ -20582,15 +24512,117 @@ end333:
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
+	JMP     end324
 
-end316:
+end325:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end334
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
+
+end334:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end335
+	MOVLQSX 4(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end335:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end336
+	MOVLQSX 8(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end336:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end337
+	MOVLQSX 12(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end337:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end338
+	MOVLQSX 16(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end338:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end339
+	MOVLQSX 20(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end339:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end340
+	MOVLQSX 24(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end340:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end341
+	MOVLQSX 28(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end341:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R11
+
+end324:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end334
+	JGE  end342
 
-loop335:
+loop343:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -20668,14 +24700,14 @@ loop335:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop335
+	JLT          loop343
 
-end334:
+end342:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end336
+	JGE  end344
 
-loop337:
+loop345:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -20697,15 +24729,15 @@ loop337:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop337
+	JLT          loop345
 
-end336:
+end344:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop315
+	JGT          loop323
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS.Z    (CX), K1, Z8
@@ -20734,7 +24766,7 @@ end336:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end338
+	JEQ          end346
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z8
@@ -20762,10 +24794,10 @@ end336:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 
-end338:
+end346:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end340
+	JEQ       end348
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -20790,9 +24822,9 @@ end338:
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
-	JMP       end339
+	JMP       end347
 
-end340:
+end348:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -20807,10 +24839,91 @@ end340:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z8, Z7, Z7
 
-end339:
+end347:
+	NOP
+	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
+	JEQ          end349
+	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z8
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z8
+	VMAXPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z8, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z8, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z8, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z8, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z8, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z8, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z8, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z8
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+
+end349:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end341
+	JEQ       end350
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -20836,10 +24949,10 @@ end339:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end341:
+end350:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end342
+	JEQ          end351
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -20859,7 +24972,88 @@ end341:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end342:
+end351:
+	NOP
+	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
+	JEQ          end352
+	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z8
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z8
+	VMAXPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMAXPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMAXPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VMAXPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VMAXPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VMAXPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VMAXPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VMAXPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMOVAPS      Z0, Z0
+	VMINPS       Z1, Z8, Z1
+	VMOVAPS      Z1, Z1
+	VMINPS       Z2, Z8, Z2
+	VMOVAPS      Z2, Z2
+	VMINPS       Z3, Z8, Z3
+	VMOVAPS      Z3, Z3
+	VMINPS       Z4, Z8, Z4
+	VMOVAPS      Z4, Z4
+	VMINPS       Z5, Z8, Z5
+	VMOVAPS      Z5, Z5
+	VMINPS       Z6, Z8, Z6
+	VMOVAPS      Z6, Z6
+	VMINPS       Z7, Z8, Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z8
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMULPS       Z8, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VMULPS       Z8, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMULPS       Z8, Z2, Z2
+	VMOVAPS      Z2, Z2
+	VRNDSCALEPS  $0x08, Z3, Z3
+	VMULPS       Z8, Z3, Z3
+	VMOVAPS      Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMULPS       Z8, Z4, Z4
+	VMOVAPS      Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMULPS       Z8, Z5, Z5
+	VMOVAPS      Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VMULPS       Z8, Z6, Z6
+	VMOVAPS      Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS      Z7, Z7
+
+end352:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -20880,15 +25074,15 @@ end342:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop277
+	JGT     loop285
 
-end202:
+end208:
 	NOP
 
-end127:
+end131:
 	NOP
 
-end64:
+end66:
 	NOP
 
 end1:

@@ -17,7 +17,8 @@ func bfloatPanelPortable(p *gemmArgs) {
 				sums[n] += a[0].Float32() * b[2*n].Float32()
 			}
 		})
-		copy(c, p.finished(sums, i))
+		p.finish(sums, i)
+		copy(c, sums)
 	})
 }
 
@@ -46,13 +47,24 @@ func integerPanel[A uint8 | int16, B int8 | int16](p *gemmArgs) {
 			}
 			sums[n] += sum
 		}
-		copy(c, p.finished(sums, i))
+		p.roundFirst.apply(sums)
+		p.finish(sums, i)
+		p.roundLast.apply(sums)
+		copy(c, sums)
 	})
 }
 
-func (p *gemmArgs) finished(sums []float32, row int) []float32 {
-	p.finish(sums, row)
-	return sums
+func (r *rounding) apply(values []float32) {
+	for i := 0; r.wanted != 0 && i < len(values); i++ {
+		values[i] = nearestLevel(values[i]*r.perStep, r.low, r.high) * r.step
+	}
+}
+
+func nearestLevel(x, low, high float32) float32 {
+	if !(x > low) {
+		return low
+	}
+	return float32(math.RoundToEven(float64(min(x, high))))
 }
 
 // eachRow visits the rows of C that are present.
@@ -105,10 +117,7 @@ func toShortsPortable(p *gemmArgs) { quantizeRows[int16](p) }
 func quantizeRows[T uint8 | int16](p *gemmArgs) {
 	convertRows(p, func(_ int, dst []T, src []float32) {
 		for k, x := range src {
-			if x /= p.step; !(x > p.lo) {
-				x = p.lo
-			}
-			dst[k] = T(int32(math.RoundToEven(float64(min(x, p.hi)))) + p.offset)
+			dst[k] = T(int32(nearestLevel(x/p.step, p.lo, p.hi)) + p.offset)
 		}
 	})
 }
