@@ -67,7 +67,7 @@ func inferSubset(c *ops.Check) error {
 
 func squaredGap(a, b *Row) float32 {
 	dx, dy := a.Center[0]-b.Center[0], a.Center[1]-b.Center[1]
-	return dx*dx + dy*dy
+	return float32(dx*dx) + float32(dy*dy) // never fused, so every machine keeps the same boxes
 }
 
 // IoU is the area that two boxes share, seen from above, over the area that either covers.

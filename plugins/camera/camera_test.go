@@ -82,6 +82,11 @@ func TestDepth(t *testing.T) {
 		{Name: "the last point wins", Op: op, In: points(2, 1, 2, 5, 1, 5), Want: images(0, 5, 0, 0, 5, 2)},
 		{Name: "just left of the edge is outside", Op: op, In: points(1, 1, 4), Want: images(0, 0, 0, 4, 0, 0)},
 		{Name: "behind, or not a number", Op: op, In: points(-2, -1, -2, nan, 0, 1, 1, 0, nan), Want: images(0, 0, 0, 0, 0, 0)},
+		{
+			Name: "each product is rounded", Op: camera.Depth{Width: 1, Height: 1, Scale: [2]float32{1, 1}},
+			In:   tensor.List{tensor.Of([]float32{4097, 4097, 1}, 1, 3), tensor.Of([]float32{4097, -4097, 0, 0, -4097, 4097, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}, 1, 4, 4)},
+			Want: tensor.List{tensor.Of([]float32{1}, 1, 1, 1)}, // 4097² needs 25 bits, so a fused product misses by a pixel
+		},
 		{Name: "no points", Op: op, In: points(), Want: images(0, 0, 0, 0, 0, 0)},
 	})
 }

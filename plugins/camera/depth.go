@@ -52,22 +52,28 @@ func (d Depth) job(c *ops.Call) depthJob {
 	return depthJob{d, ops.Input[float32](c, 0), ops.Input[float32](c, 1), ops.Output[float32](c, 0), c.In(0).Dim(1)}
 }
 
+// project applies one row of a matrix. The conversions keep Go from fusing a product into the sum,
+// as it does on arm64, so a point falls into the same pixel on every machine.
+func project(row []float32, p *[3]float32) float32 {
+	return float32(row[0]*p[0]) + float32(row[1]*p[1]) + float32(row[2]*p[2]) + row[3]
+}
+
 func (j *depthJob) Do(_ *cpu.Worker, camera int) {
 	image, m := j.images[camera*j.Height*j.Width:][:j.Height*j.Width], *(*[12]float32)(j.matrices[camera*16:])
 	clear(image)
 	for at := 0; at < len(j.points); at += j.fields {
 		p := (*[3]float32)(j.points[at:])
-		depth := m[8]*p[0] + m[9]*p[1] + m[10]*p[2] + m[11]
+		depth := project(m[8:], p)
 		if depth < 1e-5 { // comparisons are much cheaper than min and max, which order NaN and signed zeros
 			depth = 1e-5
 		} else if depth > 1e5 {
 			depth = 1e5
 		}
-		u := float32((m[0]*p[0]+m[1]*p[1]+m[2]*p[2]+m[3])/depth*j.Scale[0]) - j.Origin[0]
+		u := float32(project(m[0:], p)/depth*j.Scale[0]) - j.Origin[0]
 		if !(u >= 0 && u < float32(j.Width)) {
 			continue
 		}
-		v := float32((m[4]*p[0]+m[5]*p[1]+m[6]*p[2]+m[7])/depth*j.Scale[1]) - j.Origin[1]
+		v := float32(project(m[4:], p)/depth*j.Scale[1]) - j.Origin[1]
 		if v >= 0 && v < float32(j.Height) {
 			image[int(v)*j.Width+int(u)] = depth
 		}

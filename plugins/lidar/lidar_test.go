@@ -60,6 +60,11 @@ func TestUnpack(t *testing.T) {
 			Name: "any types and alignment", Op: all, In: sweeps(slices.Concat(record(1.5, -2, 3), record(4, 5, -6)), one(mixed), lidar.Still),
 			Want: tensor.List{rows[float32](5, 1.5, -2, 3, 200, 0, 4, 5, -6, 200, 0)},
 		},
+		{
+			Name: "each product is rounded", Op: lidar.Unpack{MaxPoints: 9},
+			In:   sweeps(tensor.Cast[byte]([]float32{4097, 4097, 0, 0, 0}), one(packed(0, 1)), lidar.Motion{Transform: [3][4]float32{{4097, -4097}}}),
+			Want: tensor.List{rows[float32](4, 0, 0, 0, 0)}, // 4097² needs 25 bits, so a fused product leaves 1
+		},
 		{Name: "several blocks", Op: lidar.Unpack{MaxPoints: 9000}, In: sweeps(optest.Random(1, 5*9000).Bytes(), one(packed(0, 9000)), turned)},
 		{Name: "empty", Op: all, In: sweeps(nil, one(lidar.Layout{}), lidar.Still), Want: tensor.List{rows[float32](5)}},
 		{Name: "cut off", Op: all, In: sweeps(two[:39], one(packed(0, 2)), lidar.Still), WantErr: "2 points need 40 bytes, but there are 39"},

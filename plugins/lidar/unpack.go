@@ -217,11 +217,17 @@ func (f Field) read(data []byte, record int) float32 {
 
 func (s *sweep) store(i int, p [NumFields]float32) {
 	row := s.out[i*s.columns:][:s.columns]
-	for axis, m := range s.motion.Transform {
-		row[axis] = m[0]*p[X] + m[1]*p[Y] + m[2]*p[Z] + m[3]
+	for axis := range s.motion.Transform {
+		row[axis] = moved(&s.motion.Transform[axis], p[X], p[Y], p[Z])
 	}
 	row[Intensity] = finite(p[Intensity] * s.motion.Gain) // the lag takes its place if there is no room for both
 	row[s.columns-1] = finite(p[Lag] + s.motion.Age)
+}
+
+// moved applies one row of a transform. The conversions keep Go from fusing a product into the
+// sum, as it does on arm64, so a point falls into the same voxel on every machine.
+func moved(m *[4]float32, x, y, z float32) float32 {
+	return float32(m[0]*x) + float32(m[1]*y) + float32(m[2]*z) + m[3]
 }
 
 func finite(v float32) float32 {
@@ -283,9 +289,9 @@ func (s *sweep) storeAll(out []float32, in *[NumFields]column) {
 	for i := range len(out) / columns {
 		x, y, z, row := in[X].at(i), in[Y].at(i), in[Z].at(i), out[i*columns:i*columns+columns]
 		row[Intensity] = finite(in[Intensity].at(i) * m.Gain)
-		row[X] = a[0]*x + a[1]*y + a[2]*z + a[3]
-		row[Y] = b[0]*x + b[1]*y + b[2]*z + b[3]
-		row[Z] = c[0]*x + c[1]*y + c[2]*z + c[3]
+		row[X] = moved(&a, x, y, z)
+		row[Y] = moved(&b, x, y, z)
+		row[Z] = moved(&c, x, y, z)
 		row[len(row)-1] = finite(in[Lag].at(i) + m.Age)
 	}
 }

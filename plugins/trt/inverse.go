@@ -62,7 +62,7 @@ func (m augmented) eliminate(column int) {
 		if row := m.row(i); i != column {
 			factor := row[column]
 			for j, x := range pivot {
-				row[j] -= factor * x
+				row[j] -= float64(factor * x) // if fused, equal rows would not cancel
 			}
 		}
 	}

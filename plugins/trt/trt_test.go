@@ -1,6 +1,7 @@
 package trt_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/bevrt/bevrt"
@@ -61,6 +62,11 @@ func TestInverse(t *testing.T) {
 		{Name: "zeros on the diagonal", In: one([]float32{0, 2, 4, 0}, 2, 2), Want: one([]float32{0, 0.25, 0.5, 0}, 2, 2)},
 		{Name: "not square", In: tensor.List{uniform(1, 0, 1, 2, 3)}, WantErr: "input 0 is [2,3], want [...,n,n]"},
 	})
+}
+
+func TestInverseOfEqualRowsIsNotFinite(t *testing.T) {
+	inf := float32(math.Inf(1))
+	optest.Run(t, trt.InverseDef, []optest.Case{{In: one([]float32{3, 1, 3, 1}, 2, 2), Want: one([]float32{inf, -inf, -inf, inf}, 2, 2)}})
 }
 
 func TestGridSampler(t *testing.T) {
