@@ -47,8 +47,7 @@ var misjudged = map[string]tensor.Tolerance{
 
 // notImplemented gives, by operator, the reason why its cases must be refused.
 var notImplemented = map[string]string{
-	"Scan":            "onnx-go's decoder refuses subgraphs",
-	"TfIdfVectorizer": "bevrt has no operators for text",
+	"Scan": "onnx-go's decoder refuses subgraphs",
 }
 
 func TestSuite(t *testing.T) {

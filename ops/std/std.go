@@ -20,7 +20,7 @@ func Ops() []ops.Def {
 		unaryOps(), binaryOps(), selectOps(), matrixOps(), convOps(), poolOps(), reduceOps(),
 		normOps(), resizeOps(), reshapeOps(), viewOps(), gatherOps(), scatterOps(), joinOps(), padOps(),
 		generateOps(), searchOps(), gridOps(), quantizeOps(), integerOps(), rearrangeOps(), standardizeOps(),
-		regionOps(), attentionOps(), recurrentOps(), controlOps(),
+		regionOps(), attentionOps(), recurrentOps(), controlOps(), ngramOps(),
 	)
 }
 
