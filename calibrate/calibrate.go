@@ -54,7 +54,7 @@ func Model(ctx context.Context, g *graph.Graph, samples Samples, options Options
 			return nil, nil, fmt.Errorf("the model has no node %q to keep", name)
 		}
 	}
-	run := runner{ctx, g, samples, options.Engine, candidates(g)}
+	run := &runner{ctx: ctx, graph: g, samples: samples, options: options.Engine, layers: candidates(g)}
 	if len(run.layers) == 0 {
 		return nil, nil, errors.New("the model has no convolution or matrix product with float32 weights that is worth quantising")
 	}
@@ -79,7 +79,22 @@ func Model(ctx context.Context, g *graph.Graph, samples Samples, options Options
 		}
 		e.Nodes, report = append(e.Nodes, n), append(report, layer)
 	})
+	declareOutputs(quantized, run.outputs)
 	return quantized, report, nil
+}
+
+// declareOutputs gives them the types and shapes that ONNX requires of a file, and a loader drops.
+func declareOutputs(g *graph.Graph, inferred []bevrt.Port) {
+	for i, port := range g.Outputs {
+		if v := port.Value; v.Producer != nil {
+			v.Type, v.Shape, v.Ranked = inferred[i].Type, slices.Clone(inferred[i].Shape), inferred[i].Ranked
+			for axis, d := range v.Shape {
+				if !d.Static() { // extents of one name would have to be equal
+					v.Shape[axis] = (&graph.Symbol{Name: fmt.Sprint(port.Name, "_", axis)}).Dim()
+				}
+			}
+		}
+	}
 }
 
 // runner takes the samples through edited copies of a graph.
@@ -88,11 +103,12 @@ type runner struct {
 	graph   *graph.Graph
 	samples Samples
 	options []bevrt.Option
-	layers  []int // places among the nodes
+	layers  []int        // places among the nodes
+	outputs []bevrt.Port // known after a run
 }
 
 // ranges chooses one for each layer's input.
-func (r runner) ranges() ([]inputRange, error) {
+func (r *runner) ranges() ([]inputRange, error) {
 	counts, err := r.measure(func(e *editor, _ int, n *graph.Node) *graph.Value {
 		return e.Add(n.Label(), histogram{}, 1, n.Inputs[0])[0]
 	})
@@ -110,7 +126,7 @@ func (r runner) ranges() ([]inputRange, error) {
 
 // measure has probe add a float64 vector after each layer, and returns their sums over the samples.
 // Probes are nodes, so a layer's tensors last no longer than they otherwise would.
-func (r runner) measure(probe func(e *editor, i int, n *graph.Node) *graph.Value) (sums [][]float64, err error) {
+func (r *runner) measure(probe func(e *editor, i int, n *graph.Node) *graph.Value) (sums [][]float64, err error) {
 	var ports []graph.Port
 	probed := edit(r.graph, r.layers, func(e *editor, i int, n *graph.Node) {
 		e.Nodes = append(e.Nodes, n)
@@ -122,6 +138,7 @@ func (r runner) measure(probe func(e *editor, i int, n *graph.Node) *graph.Value
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
+	r.outputs = engine.Outputs()
 	sums, count := make([][]float64, len(ports)), 0
 	for in, err := range r.samples {
 		if count++; err != nil {

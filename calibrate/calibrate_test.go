@@ -98,6 +98,9 @@ func TestOnlyRobustLayersAreQuantized(t *testing.T) {
 		if !slices.Equal(chosen, []string{"conv", "up", "linear", "product"}) || !slices.Equal(kept, []string{"sensitive", "dead"}) {
 			t.Fatalf("opset %d: the layers are %v", opset, layers)
 		}
+		if got := quantized.Outputs[0].Value.String(); got != "float32[32,3]" {
+			t.Errorf("opset %d: the output is declared as %s", opset, got)
+		}
 		file, err := onnx.Encode(quantized)
 		must(t, err)
 		loaded, err := onnx.Decode(file)

@@ -93,8 +93,8 @@ func newWinogradOrDirect(b *Build, c *convolution, filters []Matrix, form *simd.
 }
 
 // narrowsPoints reports that the precision allows 16-bit products. The transforms magnify their
-// rounding tenfold, so the points are normalised integers, which leaves about the error of a direct
-// convolution in bfloat16.
+// rounding up to eight times, so the points are normalised integers, which leaves less error than
+// a direct convolution in bfloat16.
 func (c *convolution) narrowsPoints(b *Build) bool {
 	return b.format(c.kernel.size(), c.inputs, c.outputs) == simd.BFloats && b.ISA.For(simd.Normalised) == b.ISA
 }
