@@ -28,6 +28,7 @@ const (
 )
 
 func TestDocsListTheRegistry(t *testing.T) {
+	t.Setenv("BEVRT_ISA", "portable") // so that the table is the same on every processor
 	page := strings.ReplaceAll(string(must(os.ReadFile(operatorsPage))), "\r\n", "\n")
 	prose, tables, _ := strings.Cut(page, generatedMark)
 	want := standardTable(t) + pluginTable()
