@@ -76,7 +76,7 @@ const (
 	typePointer         = 6  // CUDNN_TYPE_VOID_PTR
 	typeConvolutionMode = 7  // CUDNN_TYPE_CONVOLUTION_MODE
 	typeHeuristicsMode  = 8  // CUDNN_TYPE_HEUR_MODE
-	typeNaNMode         = 10 // CUDNN_TYPE_NAN_PROPOGATION //nolint:misspell // as the header has it
+	typeNaNMode         = 10 // CUDNN_TYPE_NAN_PROPOGATION
 	typeNumericalNote   = 11 // CUDNN_TYPE_NUMERICAL_NOTE
 	typePointwiseMode   = 14 // CUDNN_TYPE_POINTWISE_MODE
 	typeDescriptor      = 15 // CUDNN_TYPE_BACKEND_DESCRIPTOR
