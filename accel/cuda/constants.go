@@ -67,6 +67,8 @@ const (
 )
 
 // From cudnn_graph.h: the types of attributes.
+//
+//nolint:misspell // as the header spells them
 const (
 	typeHandle          = 0  // CUDNN_TYPE_HANDLE
 	typeData            = 1  // CUDNN_TYPE_DATA_TYPE
