@@ -278,3 +278,41 @@ func TestCloseFreesDeviceMemoryEvenAfterItRanOut(t *testing.T) {
 	_, err = runOn(c, optest.Random(1, 100, 32))
 	wantError(t, err, "device is closed")
 }
+
+// viaScratch passes a vector through scratch memory.
+type viaScratch struct{ Tag int }
+
+func (viaScratch) Infer(c *ops.Check) error {
+	c.Output(0, tensor.Float32, c.Input(0, tensor.Float32, "[N]").Dim(0))
+	return c.Err()
+}
+
+func (viaScratch) Reference(c *ops.Call) error { tensor.Copy(c.Out(0), c.In(0)); return nil }
+
+func (viaScratch) GPU(b *gpu.Build) (gpu.Kernel, error) {
+	b.Padded()
+	return gpu.KernelFunc(func(r *gpu.Recorder) error { r.Fill(r.Scratch(2<<20), 0, 4); return nil }), nil
+}
+
+func TestSharedMemoryDoesNotJoinBranches(t *testing.T) {
+	var n net
+	x, tag := n.input("x", rows), 0
+	branch := func() *graph.Value {
+		v := x
+		for range 3 {
+			tag++
+			v = n.op(viaScratch{tag}, v)
+		}
+		return v
+	}
+	n.output("y", n.binary(std.Add, branch(), branch()))
+	fake, device := fakeGPU(t)
+	_, c := n.on(t, runtime.Config{Device: device})
+	for range 2 {
+		_, err := runOn(c, optest.Random(1, 100))
+		check(t, err)
+	}
+	if got, want := fmt.Sprint(fake.Captured()), "[[] [0] [1] [] [3] [4] [5 2]]"; got != want {
+		t.Errorf("the steps wait for %s, want %s", got, want)
+	}
+}

@@ -19,39 +19,50 @@ func roundUp(n, to int) int { return Ceil(n, to) * to }
 type scratch struct {
 	device *Device
 	blocks []scratchBlock
-	next   int
+	spare  int // the bytes of blocks that were added only to keep branches apart
 }
 
 type scratchBlock struct {
 	start      Pointer
 	size, used int
+	user       *task // the last to take from it in this recording
 }
 
-// scratchWays is how many blocks a stream may have before it stops adding small ones.
-// Nodes take them in turn, so that neighbours that could run side by side seldom share one.
-const scratchWays = 4
+// mostSpare limits scratch.spare. Beyond it, branches share blocks and so take turns.
+const mostSpare = 256 << 20
 
-func (s *scratch) reset() {
-	for i := range s.blocks {
-		s.blocks[i].used = 0
-	}
-}
-
-func (s *scratch) take(size int) (Pointer, error) {
+// take prefers a block whose last user t has to wait for anyway.
+func (s *scratch) take(t *task, size int) (Pointer, error) {
 	size = roundUp(size, alignment)
-	for turn := 0; turn < len(s.blocks) && (len(s.blocks) >= scratchWays || size > 1<<20); turn++ {
-		at := (s.next + turn) % len(s.blocks)
-		if b := &s.blocks[at]; b.used+size <= b.size {
-			s.next, b.used = at+1, b.used+size
-			return b.start + Pointer(b.used-size), nil
+	room := max(size+size/2, 2<<20) // for a capacity that grows
+	fits := func(b scratchBlock) bool { return b.used+size <= b.size || b.user != t && size <= b.size }
+	at := slices.IndexFunc(s.blocks, func(b scratchBlock) bool { return fits(b) && (b.user == nil || b.user == t || t.descends(b.user)) })
+	rival := slices.IndexFunc(s.blocks, fits)
+	if at < 0 && s.spare+room > mostSpare {
+		at = rival
+	}
+	if at < 0 {
+		start, err := s.device.driver.Alloc(room)
+		if err != nil {
+			return 0, err
+		}
+		if at, s.blocks = len(s.blocks), append(s.blocks, scratchBlock{start: start, size: room}); rival >= 0 {
+			s.spare += room
 		}
 	}
-	room := max(size+size/2, 2<<20) // for a capacity that grows
-	start, err := s.device.driver.Alloc(room)
-	if err == nil {
-		s.blocks = append(s.blocks, scratchBlock{start, room, size})
+	b := &s.blocks[at]
+	if b.user != t {
+		b.user, b.used = t, 0
 	}
-	return start, err
+	b.used += size
+	return b.start + Pointer(b.used-size), nil
+}
+
+// release ends a recording, which no later one overlaps.
+func (s *scratch) release() {
+	for i := range s.blocks {
+		s.blocks[i].user = nil
+	}
 }
 
 func (s *scratch) free() (err error) {

@@ -160,7 +160,7 @@ func (r *Recorder) Fault(describe func(detail int64) error) Fault {
 
 // Scratch returns bytes, aligned to 256 and of arbitrary contents, that last until the node's work is done.
 func (r *Recorder) Scratch(size int) Pointer {
-	p, err := r.stream.scratch.take(size)
+	p, err := r.stream.scratch.take(r.task, size)
 	r.fail(err)
 	r.task.writes = append(r.task.writes, span{start: p, end: p + Pointer(size)})
 	return p

@@ -15,6 +15,10 @@ type task struct {
 	commands      []func(Lane) error
 	functions     []*function
 	reads, writes []span
+
+	place     int      // in its recording
+	after     []int    // the fewest earlier tasks that it must wait for
+	ancestors []uint64 // a bit for each that it waits for, directly or not
 }
 
 type span struct {
@@ -47,24 +51,23 @@ func (t *task) follows(earlier *task) bool {
 	return overlap(t.reads, earlier.writes) || overlap(t.writes, earlier.writes) || overlap(t.writes, earlier.reads)
 }
 
-// dependencies lists for each task the fewest earlier ones that it must wait for, so that
-// independent branches of a model run side by side.
-func dependencies(tasks []*task) [][]int {
-	after, ancestors := make([][]int, len(tasks)), make([][]uint64, len(tasks))
-	for i, t := range tasks {
-		ancestors[i] = make([]uint64, i/64+1)
-		for j := i - 1; j >= 0; j-- {
-			if ancestors[i][j/64]>>(j%64)&1 != 0 || !t.follows(tasks[j]) {
-				continue
-			}
-			after[i] = append(after[i], j)
-			ancestors[i][j/64] |= 1 << (j % 64)
-			for word, bits := range ancestors[j] {
-				ancestors[i][word] |= bits
-			}
+func (t *task) descends(earlier *task) bool {
+	return t.ancestors[earlier.place/64]>>(earlier.place%64)&1 != 0
+}
+
+// link places t after the earlier tasks, free to run beside those that share no memory with it.
+func (t *task) link(earlier []*task) {
+	t.place, t.after, t.ancestors = len(earlier), nil, make([]uint64, len(earlier)/64+1)
+	for i, other := range slices.Backward(earlier) {
+		if t.descends(other) || !t.follows(other) {
+			continue
+		}
+		t.after = append(t.after, i)
+		t.ancestors[i/64] |= 1 << (i % 64)
+		for word, bits := range other.ancestors {
+			t.ancestors[word] |= bits
 		}
 	}
-	return after
 }
 
 // recording is an [accel.Recording]. Its first replay launches the work piece by piece,
@@ -88,11 +91,18 @@ func (r *recording) Replay() (err error) {
 		}
 		return err
 	default:
-		if r.graph, err = s.lane.Capture(dependencies(r.tasks), r.issue); err != nil {
+		if r.graph, err = s.lane.Capture(r.dependencies(), r.issue); err != nil {
 			return err
 		}
 	}
 	return r.graph.Launch()
+}
+
+func (r *recording) dependencies() (after [][]int) {
+	for _, t := range r.tasks {
+		after = append(after, t.after)
+	}
+	return after
 }
 
 func (r *recording) issue(task int) error {

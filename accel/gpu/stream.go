@@ -134,22 +134,28 @@ func (s *stream) Close() error {
 }
 
 func (s *stream) record(c *ops.Call, kernel Kernel, varies bool) error {
-	r := &Recorder{Call: c, Info: s.device.info, stream: s, task: &task{node: s.label}, varies: varies}
-	s.scratch.reset()
+	t := &task{node: s.label}
+	for _, in := range append(slices.Clip(c.Inputs()), c.Residual()) {
+		t.reads = appendSpans(t.reads, c, in)
+	}
+	for _, out := range c.Outputs() {
+		t.writes = appendSpans(t.writes, c, out)
+	}
+	// An output's count is only written here if no input has it too.
+	t.writes = slices.DeleteFunc(t.writes, func(w span) bool { return w.count && slices.Contains(t.reads, w) })
+	if len(s.tasks) == 0 {
+		s.scratch.release()
+	}
+	t.link(s.tasks)
+	r, tensors := &Recorder{Call: c, Info: s.device.info, stream: s, task: t, varies: varies}, len(t.writes)
 	if err := errors.Join(kernel.Record(r), r.err); err != nil {
 		return err
 	}
-	for _, t := range append(slices.Clip(c.Inputs()), c.Residual()) {
-		r.task.reads = appendSpans(r.task.reads, c, t)
+	if len(t.writes) > tensors {
+		t.link(s.tasks) // for its scratch memory
 	}
-	inputCounts := slices.Clone(r.task.reads)
-	for _, t := range c.Outputs() {
-		r.task.writes = appendSpans(r.task.writes, c, t)
-	}
-	// An output's count is only written here if no input has it too.
-	r.task.writes = slices.DeleteFunc(r.task.writes, func(w span) bool { return w.count && slices.Contains(inputCounts, w) })
-	if len(r.task.commands) > 0 {
-		s.tasks = append(s.tasks, r.task)
+	if len(t.commands) > 0 {
+		s.tasks = append(s.tasks, t)
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ func (p *Plan) assignMemory() {
 		step.overwriteInput(i)
 	}
 	fixed, growing := p.buffers(false)
-	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps), tensor.Alignment), assignSlots(growing)
+	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps), tensor.Alignment), assignSlots(growing, 0)
 	p.assignRemoteMemory()
 }
 
@@ -111,21 +111,23 @@ func packArena(buffers []*Buffer, steps, alignment int) (size int) {
 }
 
 // assignSlots gives each growing buffer the slot that was vacated last, which is the
-// likeliest to be in cache and of a similar size, and returns the number of slots.
-func assignSlots(buffers []*Buffer) int {
+// likeliest to be in cache and of a similar size, and returns the number of slots. Until there
+// are spare slots, it passes over one whose tenant could still be at work on another branch.
+func assignSlots(buffers []*Buffer, spare int) int {
 	slices.SortStableFunc(buffers, func(a, b *Buffer) int { return cmp.Compare(a.first, b.first) })
-	var busyUntil []int
+	var tenants []*Buffer
 	for _, b := range buffers {
-		b.Slot = len(busyUntil)
-		for slot, until := range busyUntil {
-			if until < b.first && (b.Slot == len(busyUntil) || until > busyUntil[b.Slot]) {
+		b.Slot = len(tenants)
+		for slot, old := range tenants {
+			vacant := old.last < b.first && (old.closes < b.opens || len(tenants) >= spare)
+			if vacant && (b.Slot == len(tenants) || old.last > tenants[b.Slot].last) {
 				b.Slot = slot
 			}
 		}
-		if b.Slot == len(busyUntil) {
-			busyUntil = append(busyUntil, 0)
+		if b.Slot == len(tenants) {
+			tenants = append(tenants, nil)
 		}
-		busyUntil[b.Slot] = b.last
+		tenants[b.Slot] = b
 	}
-	return len(busyUntil)
+	return len(tenants)
 }

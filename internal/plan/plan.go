@@ -115,6 +115,8 @@ type Buffer struct {
 	Tensors []*Tensor
 
 	first, last int // the steps between which it is live
+	// opens and closes are the same in a schedule that starts each step as soon as it can. Only remote buffers have them.
+	opens, closes int
 }
 
 // absorb moves all of other's tensors into b, shifted by some elements.

@@ -191,11 +191,35 @@ func (b *builder) remoteConstant(v *graph.Value, layout ops.Layout, stored tenso
 
 // Sharing memory makes a step wait for the readers of the tensor before it, and so keeps
 // a model's branches from running side by side. That costs most where tensors are small,
-// so the smallest have memory of their own, up to unsharedBytes in all.
+// so the smallest have memory of their own, up to unsharedBytes in all. Buffers that grow
+// have up to spareSlots of each size for the same reason.
 const (
 	unsharedBytes   = 256 << 20
+	spareSlots      = 8
 	remoteAlignment = 256
 )
+
+// measureEagerLifetimes sets opens and closes, taking each step to last one unit of time.
+func (p *Plan) measureEagerLifetimes() {
+	written := map[*Buffer]int{}
+	for _, step := range p.Steps {
+		now := 1
+		for _, t := range step.Inputs {
+			if t != nil {
+				now = max(now, written[t.Buffer]+1)
+			}
+		}
+		for i, t := range slices.Concat(step.Outputs, step.Inputs) {
+			if t == nil || t.Buffer == nil {
+				continue
+			}
+			b := t.Buffer
+			if b.closes = max(b.closes, now); i < len(step.Outputs) {
+				b.opens, written[b] = min(cmp.Or(b.opens, now), now), max(written[b], now)
+			}
+		}
+	}
+}
 
 func (p *Plan) assignRemoteMemory() {
 	fixed, growing := p.buffers(true)
@@ -207,6 +231,9 @@ func (p *Plan) assignRemoteMemory() {
 	p.RemoteArenaSize = unshared + packArena(fixed, len(p.Steps), remoteAlignment)
 	for _, b := range fixed {
 		b.Offset += unshared
+	}
+	if len(growing) > 0 {
+		p.measureEagerLifetimes()
 	}
 	// Only buffers of one size share a slot, so that none grows under work that is already recorded.
 	for len(growing) > 0 {
@@ -220,7 +247,7 @@ func (p *Plan) assignRemoteMemory() {
 			}
 			return same
 		})
-		slots := assignSlots(alike)
+		slots := assignSlots(alike, spareSlots)
 		for _, b := range alike {
 			b.Slot += p.RemoteSlots
 		}

@@ -28,6 +28,7 @@ type Fake struct {
 	blocks    []block
 	next      gpu.Pointer
 	events    []string
+	captured  [][]int
 	resources int // pinned blocks, lanes and graphs
 }
 
@@ -59,6 +60,13 @@ func (f *Fake) Events() []string {
 	events := f.events
 	f.events = nil
 	return events
+}
+
+// Captured lists, for each task of the latest graph, those that it waits for.
+func (f *Fake) Captured() [][]int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.captured
 }
 
 func (f *Fake) note(event string, resources int) {
@@ -234,6 +242,9 @@ func (l *lane) Capture(after [][]int, issue func(task int) error) (gpu.Graph, er
 		}
 	}
 	l.fake.note("capture", 1)
+	l.fake.mu.Lock()
+	defer l.fake.mu.Unlock()
+	l.fake.captured = after
 	return g, nil
 }
 
