@@ -9,6 +9,9 @@ type Queue interface {
 	// Copy queues a copy between storages of one size, of which at least one is on the
 	// device. A host source may change once Copy returns; a host target is filled by Sync.
 	Copy(dst, src tensor.Storage) error
+	// Upload is Copy from host memory that stays as it is until Sync, to device memory that no
+	// queued work uses. The queue may put it off until work reads dst, and run other work meanwhile.
+	Upload(dst, src tensor.Storage) error
 	// Label names the node whose work is recorded next, for errors.
 	Label(node string)
 	// Finish returns all that was recorded since the last Finish.

@@ -45,7 +45,7 @@ func (r *remoteSession) bindInput(planned *plan.Tensor, t *tensor.Tensor, stage 
 		if err != nil || storage.Overlaps(t.Extent()) {
 			return err
 		}
-		return r.queue.Copy(storage, t.Extent())
+		return r.load(storage, t.Extent())
 	}
 	r.shape = append(r.shape[:0], t.Shape()...)
 	for axis, term := range planned.Terms {
@@ -63,7 +63,15 @@ func (r *remoteSession) bindInput(planned *plan.Tensor, t *tensor.Tensor, stage 
 		return err
 	}
 	r.tensors[planned.ID].Bind(t.Type(), tensor.RowMajor(r.shape...), storage)
-	return r.queue.Copy(storage.Slice(0, t.Extent().Size()), t.Extent())
+	return r.load(storage.Slice(0, t.Extent().Size()), t.Extent())
+}
+
+// load fills an input's stage.
+func (r *remoteSession) load(stage, input tensor.Storage) error {
+	if input.Device() == "" {
+		return r.queue.Upload(stage, input)
+	}
+	return r.queue.Copy(stage, input)
 }
 
 // bindStatic uses the caller's tensor in place if it can, and otherwise memory from stage.

@@ -132,7 +132,7 @@ func TestNewRowCountsReplayOneGraph(t *testing.T) {
 	_, c := n.on(t, runtime.Config{Device: device})
 	const recorded = "upload, upload, launch copy, launch elementwise, launch concat, download"
 	wantEvents(t, fake, c, optest.Random(1, 100, 3), recorded)
-	wantEvents(t, fake, c, optest.Random(1, 110, 3), "upload, upload, capture, graph, download")
+	wantEvents(t, fake, c, optest.Random(1, 110, 3), "upload, capture, upload, graph, download")
 	wantEvents(t, fake, c, optest.Random(1, 7, 3), "upload, upload, graph, download")
 	wantEvents(t, fake, c, optest.Random(1, 0, 3), "upload, graph")
 	wantEvents(t, fake, c, optest.Random(1, 500, 3), recorded)
@@ -144,7 +144,7 @@ func TestAReaderOfTheTrueCountIsRecordedForEach(t *testing.T) {
 	fake, device := fakeGPU(t)
 	_, c := n.on(t, runtime.Config{Device: device})
 	wantEvents(t, fake, c, optest.Random(1, 9, 3), "upload, upload, launch reduce, download")
-	wantEvents(t, fake, c, optest.Random(1, 9, 3), "upload, upload, capture, graph, download")
+	wantEvents(t, fake, c, optest.Random(1, 9, 3), "upload, capture, upload, graph, download")
 	wantEvents(t, fake, c, optest.Random(1, 8, 3), "upload, upload, launch reduce, download")
 }
 
@@ -314,5 +314,52 @@ func TestSharedMemoryDoesNotJoinBranches(t *testing.T) {
 	}
 	if got, want := fmt.Sprint(fake.Captured()), "[[] [0] [1] [] [3] [4] [5 2]]"; got != want {
 		t.Errorf("the steps wait for %s, want %s", got, want)
+	}
+}
+
+// lateInput lists |x|, the maximum of a large input, and -x.
+func lateInput() (n *net, inputs func(x, largest float32) runtime.Inputs) {
+	const size = 1 << 20
+	n = new(net)
+	early := n.op(std.Unary{Fn: std.Abs}, n.input("x", graph.Fixed(1)))
+	late := n.op(std.Reduce{Fn: std.ReduceMax, Axes: []int{0}, KeepDims: true}, n.input("large", graph.Fixed(size)))
+	n.output("y", n.op(std.Concat{}, early, late, n.op(std.Unary{Fn: std.Neg}, n.Inputs[0])))
+	large := tensor.New(tensor.Float32, size)
+	return n, func(x, largest float32) runtime.Inputs {
+		tensor.Data[float32](large)[size-1] = largest
+		return runtime.Inputs{"x": tensor.Vector(x), "large": large}
+	}
+}
+
+func TestALargeUploadFollowsTheWorkThatDoesNotNeedIt(t *testing.T) {
+	for stream, want := range map[gpu.Handle]string{
+		0: "upload graph upload await graph sync download sync",
+		7: "upload graph upload graph sync download sync", // the caller's stream takes everything
+	} {
+		n, inputs := lateInput()
+		fake := new(cudatest.Fake)
+		_, c := n.on(t, runtime.Config{Device: fake.Open(t, gpu.Options{Stream: stream})})
+		for range 3 {
+			fake.Events()
+			check(t, c.Run(context.Background(), inputs(1, 1), runtime.Outputs{}))
+		}
+		if got := strings.Join(fake.Events(), " "); got != want {
+			t.Errorf("stream %d gave %q, want %q", stream, got, want)
+		}
+	}
+}
+
+func TestWorkWaitsForItsUploadOnAGPU(t *testing.T) {
+	n, inputs := lateInput()
+	_, c := n.on(t, runtime.Config{Device: cudatest.GPU(t)})
+	in, out := runtime.Inputs{}, runtime.Outputs{}
+	run := func() { check(t, c.Run(context.Background(), in, out)) }
+	for _, x := range []float32{1, 2, 3, 4} {
+		in = inputs(-x, 10*x)
+		run()
+		wantFloats(t, out["y"], x, 10*x, x)
+	}
+	if allocations := testing.AllocsPerRun(2, run); allocations > 0 {
+		t.Errorf("a warm run allocates %v times", allocations)
 	}
 }

@@ -13,6 +13,7 @@ const (
 	functionStaticShared  = 1  // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
 	functionDynamicShared = 8  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 	streamNonBlocking     = 1  // CU_STREAM_NON_BLOCKING
+	eventWithoutTiming    = 2  // CU_EVENT_DISABLE_TIMING
 	captureRelaxed        = 2  // CU_STREAM_CAPTURE_MODE_RELAXED
 	setDependencies       = 1  // CU_STREAM_SET_CAPTURE_DEPENDENCIES
 )

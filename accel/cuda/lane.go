@@ -15,6 +15,7 @@ type lane struct {
 	driver  *driver
 	stream  uintptr
 	adopted bool
+	event   uintptr // made by the first Await
 	words   [4]uintptr
 }
 
@@ -31,10 +32,14 @@ func (d *driver) NewLane(stream gpu.Handle) (gpu.Lane, error) {
 
 // queue calls a function whose last argument is the stream. It allocates nothing.
 func (l *lane) queue(name string, words ...uintptr) error {
+	return l.call(name, append(append(l.words[:0], words...), l.stream))
+}
+
+func (l *lane) call(name string, words []uintptr) error {
 	if err := l.driver.enter(); err != nil {
 		return err
 	}
-	return l.driver.leave(l.driver.lib.callWords(name, append(append(l.words[:0], words...), l.stream)))
+	return l.driver.leave(l.driver.lib.callWords(name, words))
 }
 
 func (l *lane) Handle() gpu.Handle { return gpu.Handle(l.stream) }
@@ -66,11 +71,29 @@ func (l *lane) Copy(dst, src tensor.Storage) error {
 
 func (l *lane) Sync() error { return l.queue("cuStreamSynchronize") }
 
-func (l *lane) Close() error {
-	if l.adopted {
-		return nil
+// Await can use one event again and again, since a wait keeps the state that the event had at the call.
+func (l *lane) Await(other gpu.Lane) error {
+	if l.event == 0 {
+		var created uintptr
+		if err := l.driver.call("cuEventCreate", &created, eventWithoutTiming); err != nil {
+			return err
+		}
+		l.event = created
 	}
-	return l.queue("cuStreamDestroy_v2")
+	if err := l.call("cuEventRecord", append(l.words[:0], l.event, uintptr(other.Handle()))); err != nil {
+		return err
+	}
+	return l.call("cuStreamWaitEvent", append(l.words[:0], l.stream, l.event, 0))
+}
+
+func (l *lane) Close() (err error) {
+	if l.event != 0 {
+		err = l.driver.call("cuEventDestroy_v2", l.event)
+	}
+	if l.adopted {
+		return err
+	}
+	return errors.Join(err, l.queue("cuStreamDestroy_v2"))
 }
 
 func (l *lane) Time(issue func() error) (time.Duration, error) {

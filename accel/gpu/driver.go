@@ -63,6 +63,8 @@ type Lane interface {
 	Fill(dst Pointer, value byte, size int) error
 	// Copy moves bytes between device memory and device or pinned memory.
 	Copy(dst, src tensor.Storage) error
+	// Await makes later work wait for all that another lane has queued so far.
+	Await(other Lane) error
 	// Capture makes a CUDA graph of the work that issue queues for each task, in order.
 	// Task i waits only for the earlier tasks listed in after[i].
 	Capture(after [][]int, issue func(task int) error) (Graph, error)

@@ -130,10 +130,8 @@ func (s *staging) copy(lane Lane, dst, src tensor.Storage) error {
 		s.downloads = append(s.downloads, [2][]byte{host, stage})
 		return lane.Copy(tensor.HostStorage(stage), src)
 	}
-	if len(host) > stagingPiece {
-		s.device.movers.Begin()
-		defer s.device.movers.End()
-	}
+	s.device.movers.Begin()
+	defer s.device.movers.End()
 	for at := 0; at < len(host) && err == nil; at += stagingPiece {
 		size := min(stagingPiece, len(host)-at)
 		if err = s.move(stage[at:], host[at:at+size]); err == nil {

@@ -70,54 +70,76 @@ func (t *task) link(earlier []*task) {
 	}
 }
 
+func (t *task) issue(lane Lane) error {
+	for _, command := range t.commands {
+		if err := command(lane); err != nil {
+			return fmt.Errorf("%s: %w", t.node, err)
+		}
+	}
+	return nil
+}
+
 // recording is an [accel.Recording]. Its first replay launches the work piece by piece,
 // which lets the libraries load their code and spares the capture of work that runs only once.
 type recording struct {
 	stream *stream
 	pending
 	replayed bool
-	graph    Graph
+	// whole is the work as one graph. Cut is several, for runs that have large uploads to hide.
+	whole, cut []wave
 }
 
-func (r *recording) Replay() (err error) {
+func (r *recording) Replay() error {
 	s := r.stream
 	s.watched, s.staging.busy = r.sites, true
-	switch {
-	case r.graph != nil:
-	case !r.replayed || len(r.tasks) == 0:
+	if !r.replayed || len(r.tasks) == 0 {
 		r.replayed = true
+		err := s.sendAll()
 		for i := 0; i < len(r.tasks) && err == nil; i++ {
-			err = r.issue(i)
+			err = r.tasks[i].issue(s.lane)
 		}
 		return err
-	default:
-		if r.graph, err = s.lane.Capture(r.dependencies(), r.issue); err != nil {
-			return err
+	}
+	waves, err := r.waves()
+	for i := 0; i < len(waves) && err == nil; i++ {
+		due := func(u upload) bool { return i == len(waves)-1 || waves[i].needs(u) }
+		if i == 0 {
+			err = s.send(s.lane, due)
+		} else {
+			err = s.sendBeside(due)
+		}
+		if err == nil {
+			err = waves[i].graph.Launch()
 		}
 	}
-	return r.graph.Launch()
+	return err
 }
 
-func (r *recording) dependencies() (after [][]int) {
-	for _, t := range r.tasks {
-		after = append(after, t.after)
+// waves returns the graphs for this run. Any cut is right for any uploads, so the first one stays.
+func (r *recording) waves() ([]wave, error) {
+	waves := &r.whole
+	if bytesOf(r.stream.uploads) >= leastWaveBytes {
+		waves = &r.cut
 	}
-	return after
-}
-
-func (r *recording) issue(task int) error {
-	for _, command := range r.tasks[task].commands {
-		if err := command(r.stream.lane); err != nil {
-			return fmt.Errorf("%s: %w", r.tasks[task].node, err)
+	if *waves == nil {
+		*waves = wavesOf(r.tasks, r.stream.uploads)
+	}
+	for i := range *waves {
+		if w := &(*waves)[i]; w.graph == nil {
+			if err := w.capture(r.stream.lane); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return nil
+	return *waves, nil
 }
 
-func (r *recording) Free() error {
-	graph := r.graph
-	if r.graph = nil; graph == nil {
-		return r.drop()
+func (r *recording) Free() (err error) {
+	for _, w := range slices.Concat(r.whole, r.cut) {
+		if w.graph != nil {
+			err = errors.Join(err, w.graph.Close())
+		}
 	}
-	return errors.Join(graph.Close(), r.drop())
+	r.whole, r.cut = nil, nil
+	return errors.Join(err, r.drop())
 }

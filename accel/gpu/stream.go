@@ -14,6 +14,8 @@ import (
 type stream struct {
 	device  *Device
 	lane    Lane
+	side    Lane // for uploads beside the work, once there have been any
+	uploads []upload
 	scratch scratch
 	staging staging
 
@@ -91,15 +93,24 @@ func (s *stream) Begin(<-chan struct{}) error {
 
 // End waits for a failed run's work, which may still be using the caller's memory.
 func (s *stream) End() error {
-	s.staging.downloads = s.staging.downloads[:0]
+	clear(s.uploads)
+	s.uploads, s.staging.downloads = s.uploads[:0], s.staging.downloads[:0]
 	return s.Sync()
 }
 
 func (s *stream) Label(node string) { s.label = node }
 
-func (s *stream) Copy(dst, src tensor.Storage) error { return s.staging.copy(s.lane, dst, src) }
+func (s *stream) Copy(dst, src tensor.Storage) error {
+	if err := s.send(s.lane, func(u upload) bool { return u.dst.Overlaps(dst) || u.dst.Overlaps(src) }); err != nil {
+		return err
+	}
+	return s.staging.copy(s.lane, dst, src)
+}
 
 func (s *stream) Sync() error {
+	if err := s.sendAll(); err != nil {
+		return err
+	}
 	sites := s.watched
 	if s.watched = nil; len(sites) > 0 {
 		if err := s.Copy(tensor.HostStorage(s.faultCopy), s.device.storage(s.faultWord, faultSize)); err != nil {
@@ -128,6 +139,9 @@ func (s *stream) Close() error {
 		return nil
 	}
 	err := errors.Join(s.lane.Sync(), s.drop(), s.scratch.free(), s.staging.free(), s.device.driver.Free(s.faultWord), s.lane.Close())
+	if s.side != nil {
+		err = errors.Join(err, s.side.Close())
+	}
 	s.lane = nil
 	s.device.streams.Add(-1)
 	return err

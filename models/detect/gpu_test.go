@@ -4,6 +4,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -40,8 +41,8 @@ func TestNoBundledModelFallsBack(t *testing.T) {
 	}
 }
 
-// A warm frame is its uploads, one graph and its downloads.
-func TestEachPipelineIsOneGraph(t *testing.T) {
+// A warm frame is its uploads, one graph and its downloads. Large pictures cut the graph in two.
+func TestEachPipelineOnlyReplaysGraphs(t *testing.T) {
 	fake := new(cudatest.Fake)
 	eachFamily(t, func(t *testing.T, d *models.Detector, frame *models.Frame) {
 		wantNoFallback(t, d.Engine())
@@ -52,7 +53,7 @@ func TestEachPipelineIsOneGraph(t *testing.T) {
 			probe.Must(t, err)
 		}
 		work := slices.DeleteFunc(fake.Events(), func(e string) bool { return slices.Contains([]string{"upload", "copy", "download", "sync"}, e) })
-		if !slices.Equal(work, []string{"graph"}) {
+		if got := strings.Join(work, " "); got != "graph" && got != "graph await graph" {
 			t.Errorf("the last frame took %q", work)
 		}
 	}, on(fake.Open(t, gpu.Options{}), accel.FP16))

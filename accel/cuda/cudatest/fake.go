@@ -53,7 +53,7 @@ func (f *Fake) Open(t testing.TB, options gpu.Options) *gpu.Device {
 }
 
 // Events returns what has happened since the last call: "compile NAME", "launch NAME",
-// "upload", "download", "copy", "fill", "capture", "graph" and "sync".
+// "upload", "download", "copy", "fill", "await", "capture", "graph" and "sync".
 func (f *Fake) Events() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -249,6 +249,7 @@ func (l *lane) Capture(after [][]int, issue func(task int) error) (gpu.Graph, er
 }
 
 func (*lane) Time(issue func() error) (time.Duration, error) { return time.Millisecond, issue() }
+func (l *lane) Await(gpu.Lane) error                         { return l.queue("await", func() {}) }
 func (l *lane) Sync() error                                  { return l.queue("sync", func() {}) }
 
 func (l *lane) Close() error {
