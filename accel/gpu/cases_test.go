@@ -9,6 +9,7 @@ import (
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/plugins/deformconv"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -45,7 +46,7 @@ func conv(name string, channels, filters, side, stride, groups int) optest.Case 
 		random(2, channels, 13, 18), weights(channels/groups*side*side, filters, channels/groups, side, side), random(filters))
 }
 
-// gathering is y[m] = Σ w[:,t,:]·x[table[t,m]], for x, w and the table.
+// gathering is y[s[taps,m]] = Σ w[:,t,:]·x[s[t,m]], for x, w and the schedule s.
 type gathering struct{}
 
 func (gathering) Infer(c *ops.Check) error {
@@ -56,8 +57,9 @@ func (gathering) Infer(c *ops.Check) error {
 func (gathering) Reference(c *ops.Call) error {
 	x, w, y := ops.Input[float32](c, 0), c.In(1), ops.Output[float32](c, 0)
 	clear(y)
-	for i, row := range ops.Input[int32](c, 2) {
-		tap, m := i/c.In(2).Dim(1), i%c.In(2).Dim(1)
+	schedule, rows := ops.Input[int32](c, 2), c.In(2).Dim(1)
+	for i, row := range schedule[:w.Dim(1)*rows] {
+		tap, m := i/rows, int(schedule[w.Dim(1)*rows+i%rows])
 		for j := 0; row >= 0 && j < w.Dim(0)*w.Dim(2); j++ {
 			filter, channel := j/w.Dim(2), j%w.Dim(2)
 			y[m*w.Dim(0)+filter] += x[int(row)*w.Dim(2)+channel] * tensor.Data[float32](w)[w.Window().At(filter, tap, channel)]
@@ -71,13 +73,35 @@ func (gathering) GPU(b *gpu.Build) (gpu.Kernel, error) {
 	return gpu.KernelFunc(func(r *gpu.Recorder) error { layer.Apply(r, r.In(0), r.In(2)); return nil }), nil
 }
 
-func gathered(channels, filters int) optest.Case {
-	table := optest.Indices[int32](1, 100, 7, 150)
-	for i, row := range tensor.Data[int32](table) {
-		tensor.Data[int32](table)[i] = max(row-50, -1)
+// gathered has three stretches of columns: one that uses every tap, one that skips some, and one that uses none.
+func gathered(channels, filters, taps int) optest.Case {
+	const rows = 270
+	schedule := optest.Indices[int32](1, 100, taps+2, rows)
+	entries := tensor.Data[int32](schedule)
+	for column := range rows {
+		var mask uint32
+		for tap := range taps {
+			entry := &entries[tap*rows+column]
+			if *entry -= 50; *entry < 0 || column >= 256 || column >= 128 && tap%32%5 != 3 {
+				*entry = -1
+			} else {
+				mask |= 1 << (tap % 32)
+			}
+		}
+		entries[taps*rows+column], entries[(taps+1)*rows+column] = int32(column*7%rows), int32(mask)
 	}
-	c := use(fmt.Sprint("gathering ", channels, " to ", filters), gathering{}, random(50, channels), weights(4*channels, filters, 7, channels), table)
+	c := use(fmt.Sprint("gathering ", channels, " to ", filters), gathering{}, random(50, channels), weights(taps*channels/2, filters, taps, channels), schedule)
 	c.Const = []int{1}
+	return c
+}
+
+func deformable(channels, filters, groups int) optest.Case {
+	op := deformconv.Default()
+	op.Padding, op.DeformGroups = []int{1, 1}, groups
+	relu := ops.Epilogue{Residual: true, Clamp: true, Max: float32(math.Inf(1))}
+	c := use(fmt.Sprint("deformable ", channels, " to ", filters), ops.Fused{Op: op, Epilogue: relu}, random(2, channels, 7, 10), random(2, 18*groups, 7, 10),
+		random(2, 9*groups, 7, 10), weights(9*channels, filters, channels, 3, 3), random(filters), random(2, filters, 7, 10))
+	c.Const = []int{deformconv.Weight, deformconv.Bias}
 	return c
 }
 
@@ -94,7 +118,8 @@ func narrowCases() []optest.Case {
 		layer("transposed with overlap", std.ConvTranspose{Window: window(3, 2, 1), Group: 1}, random(2, 8, 4, 3), weights(32, 8, 5, 3, 3), random(5)),
 		layer("linear", std.MatMul{}, random(3, 50, 64), weights(64, 64, 10)), residual,
 		layer("linear of odd depth", std.MatMul{}, random(20, 19), weights(19, 19, 24)),
-		gathered(5, 16), gathered(32, 24), gathered(40, 64), gathered(16, 130),
+		gathered(5, 16, 7), gathered(32, 24, 32), gathered(16, 5, 27), gathered(40, 64, 7), gathered(16, 130, 7), gathered(8, 8, 70),
+		deformable(16, 24, 1), deformable(48, 136, 2), deformable(6, 4, 1),
 		use("batched product", std.MatMul{}, random(2, 3, 20, 32), weights(32, 3, 32, 24)),
 		use("attention", fused.Attention{Scale: 0.2}, random(2, 2, 70, 32), random(2, 2, 32, 90), random(2, 2, 90, 32)),
 		use("attention over many keys", fused.Attention{Scale: 0.3}, random(1, 5, 8), random(1, 8, 1500), random(1, 1500, 24)),

@@ -56,8 +56,8 @@ func New(driver Driver, options Options) (*Device, error) {
 	d := &Device{driver: driver, info: info, name: fmt.Sprintf("cuda:%d", info.Index), options: options, buffers: map[Pointer]int{}}
 	disk := cache{folder: options.Cache, scope: fmt.Sprint(info.Model, info.Arch, info.Versions)}
 	d.functions.driver, d.functions.cache = driver, disk
-	d.routines.device, d.routines.cache = d, disk
-	transfer, err := d.newStream()
+	d.routines = routines{device: d, cache: disk, timing: trial, chosen: map[any]choice{}, ways: map[string]string{}}
+	transfer, err := d.newStream(options.Stream)
 	if err != nil {
 		return nil, errors.Join(err, driver.Close())
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/accel/cuda"
 	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/accel/gpu"
 	"github.com/bevrt/bevrt/graph"
@@ -73,22 +74,44 @@ func TestKernelsMatchTheReference(t *testing.T) {
 	optest.Run(t, ops.Def{}, slices.Concat(narrowCases(), wideCases()))
 }
 
+func matchOnRoundedInputs(t *testing.T, c optest.Case, device *gpu.Device, precision accel.Precision) {
+	half := halves[precision]
+	for i, in := range c.In {
+		if in.Type() == tensor.Float32 {
+			c.In[i] = in.To(half.typ).To(tensor.Float32)
+		}
+	}
+	want, err := ops.Evaluate(c.Op.(ops.Op), 1, c.In...)
+	check(t, err)
+	got, err := run(t, c, device, precision)
+	check(t, err)
+	_, err = tensor.Tolerance{Abs: half.error, Rel: half.error}.Compare(got[0], want[0])
+	check(t, err)
+}
+
 func TestNarrowKernelsMatchTheReferenceOnRoundedInputs(t *testing.T) {
 	device := cudatest.GPU(t)
-	for precision, half := range halves {
+	for precision := range halves {
 		for _, c := range narrowCases() {
-			t.Run(string(precision)+"/"+c.Name, func(t *testing.T) {
-				for i, in := range c.In {
-					if in.Type() == tensor.Float32 {
-						c.In[i] = in.To(half.typ).To(tensor.Float32)
-					}
+			t.Run(string(precision)+"/"+c.Name, func(t *testing.T) { matchOnRoundedInputs(t, c, device, precision) })
+		}
+	}
+}
+
+// Timing would always choose the same one on any one GPU.
+func TestEveryWayToSampleMatchesTheReference(t *testing.T) {
+	cudatest.GPU(t)
+	device, err := cuda.Open(0, cuda.WithCache(""))
+	check(t, err)
+	defer func() { check(t, device.Close()) }()
+	for _, way := range []string{"patches", "sampling into tiles of 128 by 128", "sampling into tiles of 64 by 256", "sampling into tiles of 128 by 256"} {
+		for _, precision := range []accel.Precision{accel.Native, accel.FP16} {
+			t.Run(way+"/"+string(precision), func(t *testing.T) {
+				timed := device.Favour(way)
+				matchOnRoundedInputs(t, deformable(48, 136, 2), device, precision)
+				if *timed == 0 && (!strings.HasSuffix(way, "256") || device.Info().SharedMemory >= 144<<10) {
+					t.Error("it was no candidate")
 				}
-				want, err := ops.Evaluate(c.Op.(ops.Op), 1, c.In...)
-				check(t, err)
-				got, err := run(t, c, device, precision)
-				check(t, err)
-				_, err = tensor.Tolerance{Abs: half.error, Rel: half.error}.Compare(got[0], want[0])
-				check(t, err)
 			})
 		}
 	}
@@ -107,7 +130,7 @@ func TestEveryKernelCompiles(t *testing.T) {
 		}
 	}
 	launched := strings.Join(fake.Events(), "\n")
-	for _, name := range []string{"attention.cu", "rows.cu", "search.cu", "tiled.cu"} {
+	for _, name := range []string{"attention.cu", "rows.cu", "search.cu", "thin.cu", "tiled.cu"} {
 		source, err := os.ReadFile(filepath.Join("kernels", name))
 		check(t, err)
 		for _, function := range regexp.MustCompile(`__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(`).FindAllSubmatch(source, -1) {

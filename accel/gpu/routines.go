@@ -12,9 +12,13 @@ import (
 type routines struct {
 	device *Device
 	cache  cache
+	timing func(Lane, choice, Operands) (time.Duration, error)
 
 	mu     sync.Mutex
 	chosen map[any]choice
+
+	racingWays sync.Mutex // taken before mu, since a way may use a routine
+	ways       map[string]string
 }
 
 // choice is a prepared routine. Its Routine is nil if the libraries have none.
@@ -27,6 +31,7 @@ const (
 	maxTrials    = 20        // routines of one library that are timed for a problem
 	maxWorkspace = 256 << 20 // bytes
 	trialRepeats = 6         // runs in one timing
+	smallNumber  = 0x2c      // as every byte of any floating-point type
 )
 
 func (rs *routines) choose(problem any) (choice, error) {
@@ -56,9 +61,6 @@ func (rs *routines) choose(problem any) (choice, error) {
 		if r != best.Routine {
 			err = errors.Join(err, r.Close())
 		}
-	}
-	if rs.chosen == nil {
-		rs.chosen = map[any]choice{}
 	}
 	if err == nil {
 		rs.chosen[problem] = best
@@ -120,18 +122,24 @@ func (rs *routines) race(problem any, all []Routine) (best choice, err error) {
 			*p, at = at, at+Pointer(roundUp(sizes[i], alignment))
 		}
 	}
-	const smallNumber = 0x2c // as every byte of any floating-point type
 	if err := lane.Fill(memory, smallNumber, total); err != nil {
 		return choice{}, err
 	}
+	best, _ = rs.quickest(lane, entrants, on) // the caller may have other means
+	return best, nil
+}
+
+// quickest passes over entrants that refuse to run, and returns their errors.
+func (rs *routines) quickest(lane Lane, entrants []choice, on Operands) (best choice, refusals error) {
 	var fastest time.Duration
 	for _, c := range entrants {
-		// A routine may still refuse to run. A later one must win clearly, so that noise seldom decides.
-		if took, err := trial(lane, c, on); err == nil && (best.Routine == nil || took < fastest-fastest/50) {
+		took, err := rs.timing(lane, c, on)
+		// A later one must win clearly, so that noise seldom decides.
+		if refusals = errors.Join(refusals, err); err == nil && (best.Routine == nil || took < fastest-fastest/50) {
 			best, fastest = c, took
 		}
 	}
-	return best, nil
+	return best, refusals
 }
 
 // trial times a routine inside a CUDA graph, where the host's cost of a call does not count.

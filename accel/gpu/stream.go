@@ -63,15 +63,15 @@ func (d *Device) NewStream() (accel.Stream, error) {
 	if d.transfer == nil {
 		return nil, errClosed
 	}
-	s, err := d.newStream()
+	s, err := d.newStream(d.options.Stream)
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (d *Device) newStream() (*stream, error) {
-	lane, err := d.driver.NewLane(d.options.Stream)
+func (d *Device) newStream(adopted Handle) (*stream, error) {
+	lane, err := d.driver.NewLane(adopted)
 	if err != nil {
 		return nil, err
 	}
@@ -147,9 +147,12 @@ func (s *stream) Close() error {
 	return err
 }
 
+// operandsOf returns a new list of the inputs and then the residual, which may be nil.
+func operandsOf(c *ops.Call) tensor.List { return append(slices.Clip(c.Inputs()), c.Residual()) }
+
 func (s *stream) record(c *ops.Call, kernel Kernel, varies bool) error {
 	t := &task{node: s.label}
-	for _, in := range append(slices.Clip(c.Inputs()), c.Residual()) {
+	for _, in := range operandsOf(c) {
 		t.reads = appendSpans(t.reads, c, in)
 	}
 	for _, out := range c.Outputs() {

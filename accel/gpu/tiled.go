@@ -8,14 +8,18 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-//go:embed kernels/tiled.cu
-var tiledSource string
+var (
+	//go:embed kernels/product.cuh
+	productSource string
+	//go:embed kernels/tiled.cu
+	tiledSource string
+)
 
 // tiling is the kernel's Tiling.
 type tiling struct {
-	filters, depth, channels                   int32
+	filters, depth, channels, taps             int32
 	inStep, weightsStep, residualStep, outStep int32
-	tableStep                                  int32
+	scheduleStep                               int32
 	in, out                                    [2]int32
 	kernelWidth                                int32
 	stride, dilation, pad                      [2]int32
@@ -27,6 +31,13 @@ type tile struct{ rows, columns, warpsDown, warpsAcross, stages int }
 
 var smallTile = tile{32, 32, 2, 2, 4}
 
+func (t tile) String() string { return fmt.Sprintf("tiles of %d by %d", t.rows, t.columns) }
+
+func (t tile) sharedBytes() int {
+	const rowBytes = 128
+	return t.stages * rowBytes * (t.rows + t.columns)
+}
+
 // tileFor returns the tile of 64 or 128 rows that suits a product. None needs over 96 KB.
 func (d *Device) tileFor(p Product, rows int) tile {
 	t := tile{rows, min(max(1<<bits.Len(uint(p.N-1)), 16), 128), rows / 16, 1, 3}
@@ -36,14 +47,23 @@ func (d *Device) tileFor(p Product, rows int) tile {
 	return t
 }
 
+// source is where the kernel finds its rows: a C++ template, any code that defines it, and its Guide.
+type source struct {
+	name, code string
+	guide      any
+}
+
+var windows = source{name: "Windows"}
+
 // tiled is our own [Routine]. Unlike the libraries', it takes a padded number of rows, and
-// gives each row the same bits whatever that number and the tile.
+// gives each row the same bits whatever that number.
 type tiled struct {
-	tile
+	name     string
 	function *function
+	grid     Grid
+	guide    any
 	rows     Extent
 	tiling   tiling
-	table    Pointer
 }
 
 func (c Convolution) pointwise() bool {
@@ -75,7 +95,7 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 	}
 	pair := func(v [2]int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
 	t = tiling{
-		int32(p.N), int32(p.K), int32(c.Channels), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step), 0,
+		int32(p.N), int32(p.K), int32(c.Channels), int32(c.Kernel[0] * c.Kernel[1]), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step), 0,
 		pair(c.In), pair(c.Out), int32(c.Kernel[1]), pair(c.Stride), pair(c.Dilation), pair(c.PadBefore), 0,
 	}
 	if p.Relu {
@@ -88,13 +108,15 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 // perChunk is the number of elements in the 16 bytes that the kernel fetches at a time.
 func perChunk(t tensor.Type) int { return 16 / t.Size() }
 
-func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent, table Pointer) *tiled {
-	source, whole := "Windows", (t.filters|t.outStep|t.residualStep)%8 == 0
-	if table != 0 {
-		source = "Lookups"
-	}
-	f := Instance(tiledSource, "tiled_product", p.In.Type, p.Out.Type, source, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32, whole)
-	return &tiled{shape, d.functions.get(f), rows, t, table}
+// whole reports that rows of results come in eights.
+func (t tiling) whole() bool { return (t.filters|t.outStep|t.residualStep)%8 == 0 }
+
+func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent, from source) *tiled {
+	f := Instance(productSource+tiledSource+from.code, "tiled_product",
+		p.In.Type, p.Out.Type, from.name, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32, t.whole())
+	grid := Blocks(Ceil(rows.Capacity(), shape.rows)*Ceil(p.N, shape.columns), 32*shape.warpsDown*shape.warpsAcross)
+	grid.Shared = shape.sharedBytes()
+	return &tiled{shape.String(), d.functions.get(f), grid, from.guide, rows, t}
 }
 
 // tiledRoutines lists the tiles that suit a problem. The libraries win on large, regular ones.
@@ -109,24 +131,21 @@ func (d *Device) tiledRoutines(problem any, rivals bool) (routines []Routine) {
 		shapes = []tile{d.tileFor(p, 64), d.tileFor(p, 128)}
 	}
 	for _, shape := range shapes {
-		routines = append(routines, d.newTiled(p, t, shape, Fixed(p.M), 0))
+		routines = append(routines, d.newTiled(p, t, shape, Fixed(p.M), windows))
 	}
 	return routines
 }
 
-func (t *tiled) Name() string          { return fmt.Sprintf("tiles of %d by %d", t.tile.rows, t.columns) }
+func (t *tiled) Name() string          { return t.name }
 func (t *tiled) Prepare() (int, error) { return 0, t.function.load() }
 func (*tiled) Close() error            { return nil }
 
 func (t *tiled) Run(lane Lane, on Operands) error {
-	const rowBytes = 128
-	grid := Blocks(Ceil(t.rows.Capacity(), t.tile.rows)*Ceil(int(t.tiling.filters), t.columns), 32*t.warpsDown*t.warpsAcross)
-	grid.Shared = t.stages * rowBytes * (t.tile.rows + t.columns)
-	params, err := encode(on.Out, on.In, on.Weights, on.Bias, on.Residual, t.table, t.rows, t.tiling)
+	params, err := encode(on.Out, on.In, on.Weights, on.Bias, on.Residual, t.guide, t.rows, t.tiling)
 	if err != nil {
 		return err
 	}
-	return t.function.launch(lane, grid, params)
+	return t.function.launch(lane, t.grid, params)
 }
 
 // multiply is [Recorder.Library] for a product whose rows may be padded. The libraries choose
@@ -137,14 +156,13 @@ func (r *Recorder) multiply(p Product, rows Extent, on Operands) bool {
 	}
 	_, t, ok := tilingOf(p)
 	if ok {
-		r.launchTiled(p, t, rows, 0, on)
+		d := r.stream.device
+		r.launchTiled(d.newTiled(p, t, d.tileFor(p, 128), rows, windows), on)
 	}
 	return ok
 }
 
-func (r *Recorder) launchTiled(p Product, t tiling, rows Extent, table Pointer, on Operands) {
-	d := r.stream.device
-	routine := d.newTiled(p, t, d.tileFor(p, 128), rows, table)
+func (r *Recorder) launchTiled(routine *tiled, on Operands) {
 	r.task.functions = append(r.task.functions, routine.function)
 	r.queue(func(lane Lane) error { return routine.Run(lane, on) })
 }

@@ -3,6 +3,8 @@ struct Corners {
   int pixel[4]; // row-major, or -1 outside the map
   float weight[4];
 
+  Corners() = default;
+
   INLINE Corners(float x, float y, int height, int width, float scale) {
     // Points behind a camera lie far beyond any integer, so the test comes before the conversion.
     bool inside = x > -1 && x < width && y > -1 && y < height;

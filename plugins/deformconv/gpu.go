@@ -2,6 +2,7 @@ package deformconv
 
 import (
 	_ "embed"
+	"fmt"
 	"slices"
 
 	"github.com/bevrt/bevrt/accel/gpu"
@@ -15,12 +16,34 @@ import (
 //go:embed patches.cu
 var source string
 
-// LowerForGPU samples the patches first. The rest is a pointwise convolution, which has the
-// libraries' fastest products and takes over the epilogue.
+// isSampledLayer reports that a node with this image, weight and bias suits a [gpu.SampledLayer].
+func (d DeformConv) isSampledLayer(image, weight, bias *graph.Value) bool {
+	return d.Groups == 1 && weight.Const != nil && (bias == nil || bias.Const != nil) && weight.Const.Dim(1)%(8*d.DeformGroups) == 0 &&
+		image.Ranked && image.Shape[1:].Static() && !image.Shape[1:].Size().Is(0)
+}
+
+// Positions implements [gpu.Positional].
+func (DeformConv) Positions() []int { return []int{Offset} }
+
+// GPU implements [gpu.Operator].
+func (d DeformConv) GPU(b *gpu.Build) (gpu.Kernel, error) {
+	var bias *graph.Value
+	if b.In(Bias) != nil {
+		bias = b.In(Bias).Value
+	}
+	if !d.isSampledLayer(b.In(Image).Value, b.In(Weight).Value, bias) {
+		return nil, nil
+	}
+	op, layer := patches{d, [4]int(b.In(Weight).Const.Shape())}, b.SampledLayer(b.In(Weight), b.In(Bias))
+	takeSteering(b)
+	return gpu.KernelFunc(func(r *gpu.Recorder) error { return layer.Apply(r, op.sampler(r)) }), nil
+}
+
+// LowerForGPU gives any other node two steps: the patches, and then a pointwise convolution, which takes over the epilogue.
 func (d DeformConv) LowerForGPU(p ops.Patch) error {
 	n := p.Node()
 	in, weight := n.Inputs, n.Inputs[Weight]
-	if !weight.Static() {
+	if !weight.Static() || d.isSampledLayer(in[Image], weight, n.Input(Bias)) {
 		return nil
 	}
 	shape := weight.Shape.Ints(0)
@@ -65,39 +88,57 @@ func (op patches) Reference(c *ops.Call) error {
 	return nil
 }
 
-// sampling is the kernel's Sampling.
-type sampling struct {
-	batch                              int32
-	in, out, stride, padding, dilation [2]int32
-	pixelStep                          int32
-	offset, mask                       [4]int32
-}
-
 func (op patches) GPU(b *gpu.Build) (gpu.Kernel, error) {
-	b.Follow(nil, b.In(Image), b.In(Mask))
+	b.Follow(nil, b.In(Image))
 	b.Narrow(b.Out(0))
 	b.In(Image).Layout.Order, b.Out(0).Layout.Order = tensor.ChannelsLast(4), tensor.ChannelsLast(4)
-	b.In(Offset).Layout.Slack, b.In(Mask).Layout.Slack = ops.Strided, ops.Strided
+	takeSteering(b)
 	return gpu.KernelFunc(func(r *gpu.Recorder) error {
-		d, image, out := op.conv, r.In(Image), r.Out(0)
-		if image.Size() == 0 {
-			r.Fill(gpu.Address(out), 0, out.Extent().Size())
-			return nil
-		}
-		pair := func(v []int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
-		s := sampling{
-			batch: int32(out.Dim(0)), in: pair(image.Shape()[2:]), out: pair(out.Shape()[2:]),
-			stride: pair(d.Stride), padding: pair(d.Padding), dilation: pair(d.Dilation), pixelStep: int32(image.Dim(1)),
-		}
-		for axis := range 4 {
-			s.offset[axis], s.mask[axis] = int32(r.In(Offset).Stride(axis)), int32(r.In(Mask).Stride(axis))
-		}
-		steered := image.Dim(1) / d.DeformGroups
-		lowestBit := func(n int) int { return n & -n }
-		width := lowestBit(gpu.Width(1, image, out) | steered | op.weight[1])
-		lanes := lowestBit(steered/width | 8)
-		r.Launch(gpu.Instance(bilinear.Source+source, "sample_patches", image, r.In(Mask), out, image.Dim(1), d.Groups, d.DeformGroups, op.weight[2], op.weight[3], width, lanes),
-			gpu.Threads(out.Size()/steered*lanes), out, image, r.In(Offset), r.In(Mask), s)
+		op.write(r, r.Out(0))
 		return nil
 	}), nil
+}
+
+// takeSteering reads the offsets and the mask as they lie.
+func takeSteering(b *gpu.Build) {
+	b.Follow(nil, b.In(Mask))
+	b.In(Offset).Layout.Slack, b.In(Mask).Layout.Slack = ops.Strided, ops.Strided
+}
+
+func (op patches) sampler(r *gpu.Recorder) gpu.Sampler {
+	steered := r.In(Image).Dim(1) / op.conv.DeformGroups
+	typ := fmt.Sprintf("Deformed<%s, %d, %d, %d>", gpu.TypeName(r.In(Mask).Type()), steered, op.weight[2], op.weight[3])
+	return gpu.Sampler{Source: bilinear.Source + source, Type: typ, Value: op.conv.deformed, Patches: op.write}
+}
+
+// deformed returns the kernel's Deformed.
+func (d DeformConv) deformed(r *gpu.Recorder) any {
+	pair := func(v []int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
+	offset, mask := r.In(Offset), r.In(Mask)
+	s := struct {
+		offset, mask                       gpu.Pointer
+		in, out, stride, padding, dilation [2]int32
+		offsetStrides, maskStrides         [4]int32
+	}{
+		offset: gpu.Address(offset), mask: gpu.Address(mask), in: pair(r.In(Image).Shape()[2:]), out: pair(offset.Shape()[2:]),
+		stride: pair(d.Stride), padding: pair(d.Padding), dilation: pair(d.Dilation),
+	}
+	for axis := range 4 {
+		s.offsetStrides[axis], s.maskStrides[axis] = int32(offset.Stride(axis)), int32(mask.Stride(axis))
+	}
+	return s
+}
+
+func (op patches) write(r *gpu.Recorder, out *tensor.Tensor) {
+	image := r.In(Image)
+	if image.Size() == 0 {
+		r.Fill(gpu.Address(out), 0, out.Extent().Size())
+		return
+	}
+	s, steered := op.sampler(r), image.Dim(1)/op.conv.DeformGroups
+	lowestBit := func(n int) int { return n & -n }
+	width := lowestBit(gpu.Width(1, image, out) | steered | op.weight[1])
+	lanes := lowestBit(steered/width | 8)
+	r.Launch(gpu.Instance(s.Source, "sample_patches", image, out, s.Type, image.Dim(1), op.conv.Groups, width, lanes),
+		gpu.Threads(out.Size()/steered*lanes), out, image, s.Value(r), out.Size()/out.Dim(1))
 }

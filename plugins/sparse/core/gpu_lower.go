@@ -6,7 +6,7 @@ import (
 )
 
 // A GPU wants a kernel map as a table, whose size follows from the row count alone. So each
-// operator that builds a map becomes a table and a FromTable, and each Conv then reads the table.
+// operator that builds a map becomes a table and a FromTable, and each Conv then reads the table's schedule.
 // FromTable runs only if something else needs the pairs.
 
 // LowerForGPU implements [gpu.Lowerer].
@@ -55,9 +55,9 @@ func (v Conv) LowerForGPU(p ops.Patch) error {
 	if _, _, own := ops.Producer[lookUp](table); !own || n.Inputs[convWeights].Const == nil || n.Inputs[convBias] != nil && n.Inputs[convBias].Const == nil {
 		return nil
 	}
-	inputs := []*graph.Value{n.Inputs[convFeatures], n.Inputs[convWeights], n.Inputs[convBias], table}
+	inputs := []*graph.Value{n.Inputs[convFeatures], n.Inputs[convWeights], n.Inputs[convBias], p.Add(schedule{}, table)}
 	fused, _ := n.Op.(ops.Fused)
-	fused.Op = tableConv{v.Layout}
+	fused.Op = scheduledConv{v.Layout}
 	p.Replace(p.Add(fused, append(inputs, n.Inputs[convOutputSites+1:]...)...))
 	return nil
 }

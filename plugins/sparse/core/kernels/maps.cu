@@ -133,3 +133,39 @@ __global__ void look_up(int* __restrict__ table, const uint32* __restrict__ inde
     table[tap * rows.capacity + row] = cell >= 0 && source < inputs.capacity ? source : -1;
   });
 }
+
+// schedule sorts a block's rows by their masks, with a bitonic network.
+template <int Rows>
+__global__ void __launch_bounds__(Rows) schedule(int* __restrict__ sorted, const int* __restrict__ table, int taps, Extent true_rows) {
+  __shared__ uint64 keys[Rows];
+  const int rows = true_rows, pitch = true_rows.capacity, row = thread_index(), me = threadIdx.x;
+  if (row - me >= rows) return;
+  uint64 key = ~0ull;
+  if (row < rows) {
+    uint32 mask = 0;
+#pragma unroll 9
+    for (int tap = 0; tap < taps; tap++) mask |= uint32(table[tap * pitch + row] >= 0) << tap % 32;
+    key = uint64(mask) << 32 | row;
+  }
+#pragma unroll
+  for (int run = 2; run <= Rows; run *= 2) {
+#pragma unroll
+    for (int gap = run / 2; gap > 0; gap /= 2) {
+      uint64 other;
+      if (gap < 32) {
+        other = __shfl_xor_sync(whole_warp, key, gap);
+      } else {
+        __syncthreads();
+        keys[me] = key;
+        __syncthreads();
+        other = keys[me ^ gap];
+      }
+      if ((other < key) == (!(me & gap) == !(me & run))) key = other;
+    }
+  }
+  if (row >= rows) return;
+#pragma unroll 9
+  for (int tap = 0; tap < taps; tap++) sorted[tap * pitch + row] = table[tap * pitch + int(key)];
+  sorted[taps * pitch + row] = int(key);
+  sorted[(taps + 1) * pitch + row] = int(key >> 32);
+}
