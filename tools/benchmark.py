@@ -37,14 +37,18 @@ class Workload:
     exports: dict[Path, list[object]] = field(default_factory=dict)
 
 
+def bevformer(size: str, runs: int, models: Path, data: Path) -> Workload:
+    own, standard = models / f"former-{size}", models / f"former-{size}-std"
+    export: list[object] = ["bevformer.py", "export", "--size", size, "--frame", data / "nuscenes-frame"]
+    return Workload(
+        f"BEVFormer-{size}", own / "model.onnx", own / "test_data_set_1", standard / "model.onnx",
+        f"bevformer-{size}", runs=runs, exports={own: export, standard: [*export, "--standard-ops"]},
+    )  # fmt: skip
+
+
 def workloads(models: Path, data: Path) -> Iterator[Workload]:
     for size, runs in (("micro", 101), ("tiny", 7), ("small", 3)):
-        own, standard = models / f"former-{size}", models / f"former-{size}-std"
-        export: list[object] = ["bevformer.py", "export", "--size", size, "--frame", data / "nuscenes-frame"]
-        yield Workload(
-            f"BEVFormer-{size}", own / "model.onnx", own / "test_data_set_1", standard / "model.onnx",
-            f"bevformer-{size}", runs=runs, exports={own: export, standard: [*export, "--standard-ops"]},
-        )  # fmt: skip
+        yield bevformer(size, runs, models, data)
 
     def bevfusion(name: str, dialect: str, file: str, stages: tuple[str, ...], sparse: bool) -> Workload:
         folder = models / f"{dialect}-full"
@@ -75,6 +79,14 @@ def measure(*command: object) -> list[Result]:
     return [json.loads(line) | {"peak_mb": usage.ru_maxrss / 1024} for line in lines]
 
 
+def time_torch(w: Workload, data: Path, *options: str) -> Result | None:
+    """Adds up the workload's stages, each in its fastest mode."""
+    stages = measure(sys.executable, TOOLS / "peer_torch.py", "--data", data, *options, w.torch)
+    wanted = [s for s in stages if not w.stages or s["stage"].split("/")[-1] in w.stages]
+    best = [min(ms for key, ms in stage.items() if key.endswith("_ms")) for stage in wanted]
+    return {"median_ms": sum(best)} if best else None
+
+
 def time_column(column: str, w: Workload, args: argparse.Namespace) -> Result | None:
     shared = ("--threads", args.threads, "--runs", w.runs)
     results: list[Result] = []
@@ -85,10 +97,7 @@ def time_column(column: str, w: Workload, args: argparse.Namespace) -> Result | 
     elif column != "pytorch" and w.standard:
         results = measure(sys.executable, TOOLS / "peer_cpu.py", w.standard, w.inputs, "--peer", column, *shared)
     elif column == "pytorch" and w.torch:
-        stages = measure(sys.executable, TOOLS / "peer_torch.py", "--data", args.data, w.torch)
-        wanted = [s for s in stages if not w.stages or s["stage"].split("/")[-1] in w.stages]
-        best = [min(ms for key, ms in stage.items() if key.endswith("_ms")) for stage in wanted]
-        results = [{"median_ms": sum(best)}] if best else []
+        return time_torch(w, args.data)
     return results[0] if results else None
 
 
@@ -100,11 +109,22 @@ def figure(result: Result | None, key: str) -> str:
     return "" if result is None else f"{result[key]:.{0 if result[key] >= 100 else 1}f}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def export_missing(exports: dict[Path, list[object]]) -> None:
+    for folder, (program, *words) in exports.items():
+        if not folder.exists():
+            subprocess.run([sys.executable, TOOLS / str(program), *map(str, words), "--out", folder], check=True)
+
+
+def common_arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="holds nuscenes-frame/ and lidar/")
     parser.add_argument("--models", type=Path, required=True, help="keeps the exports, outside the project")
     parser.add_argument("--only", nargs="+", default=[""], help="words in the names of the workloads to time")
+    return parser
+
+
+def main() -> None:
+    parser = common_arguments(__doc__)
     parser.add_argument("--peers", nargs="+", default=[""], help="words in the names of the columns to time")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--avx2", action="store_true", help="hold bevrt and OpenVINO to AVX2")
@@ -116,9 +136,7 @@ def main() -> None:
     subprocess.run(["go", "build", "-o", args.bevrt, "./cmd/bevrt"], cwd=TOOLS.parent, check=True)
 
     chosen = [w for w in workloads(args.models, args.data) if any(word in w.name for word in args.only)]
-    for folder, (program, *words) in {k: v for w in chosen for k, v in w.exports.items()}.items():
-        if not folder.exists():
-            subprocess.run([sys.executable, TOOLS / str(program), *map(str, words), "--out", folder], check=True)
+    export_missing({k: v for w in chosen for k, v in w.exports.items()})
 
     row("Workload", *COLUMNS, "Fastest float32 peer / bevrt", "Load, ms: bevrt, onnxruntime", "Peak MB: the same")
     row(*["---"] * (len(COLUMNS) + 4))

@@ -3,6 +3,7 @@
     python peer_torch.py --data DIR --device cuda [--compile] WORKLOAD...
 
 A workload is bevformer-tiny, -small, -base or -plugins, or bevfusion-nvidia or -autoware.
+The workload card-peak describes the GPU, with its rate on a large float16 product.
 On CUDA: float16, channels last, cuDNN autotuning and graph replay, with inputs already on the device.
 `--compile` adds torch.compile. On the CPU: float32. BEVFusion runs on the ten-sweep cloud.
 """
@@ -131,6 +132,13 @@ def time_bevfusion(dialect: bevfusion_model.Dialect, data: Path, device: str, co
         print(json.dumps({"stage": f"bevfusion-{dialect}/{name}", **times}), flush=True)
 
 
+def describe_card() -> None:
+    side = 8192
+    matrix = torch.randn(side, side, device="cuda", dtype=torch.float16)
+    tflops = 2 * side**3 / median_ms(lambda: matrix @ matrix.T, "cuda") / 1e9
+    print(json.dumps({"name": torch.cuda.get_device_name(), "torch": torch.__version__, "tflops": tflops}), flush=True)
+
+
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -141,6 +149,9 @@ def main() -> None:
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     for workload in args.workloads:
+        if workload == "card-peak":
+            describe_card()
+            continue
         family, variant = workload.split("-")
         timer = {"bevformer": time_bevformer, "bevfusion": time_bevfusion}[family]
         timer(variant, args.data, args.device, args.compile)
