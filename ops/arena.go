@@ -3,6 +3,7 @@ package ops
 import (
 	"unsafe"
 
+	"github.com/bevrt/bevrt/internal/pages"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -16,7 +17,7 @@ type Arena struct {
 // Reset takes back everything handed out.
 func (a *Arena) Reset() {
 	if a.peak > len(a.block) {
-		a.block = tensor.Aligned[byte](a.peak + a.peak/4) // room for the next, slightly larger frame
+		a.block = pages.Scratch(a.peak + a.peak/4) // room for the next, slightly larger frame
 	}
 	a.used = 0
 }

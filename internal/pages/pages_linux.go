@@ -8,8 +8,6 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-const hugePage = 2 << 20
-
 // preferHugePages spares large tensors most of their page faults and TLB misses.
 func preferHugePages(block []byte) {
 	if len(block) < hugePage {
