@@ -3,6 +3,7 @@ package cpu_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -152,6 +153,23 @@ func TestConvInManyTasks(t *testing.T) {
 		layer(1, 9, 6, 5, 70, 4, 1),
 		layer(1, 2, 3, 2100, 5, 3, 2),
 	})
+}
+
+// These have so many weights that the threads share each block, and the second has two blocks of tiles.
+// Every third image is empty but for a few channels.
+func TestWinogradInRoundsWithLargeWeights(t *testing.T) {
+	inRounds := func(form int, c optest.Case) optest.Case {
+		c.Op = cpu.WinogradConv{Conv: c.Op.(std.Conv), Form: form}
+		for image := range slices.Chunk(tensor.Data[float32](c.In[0]), 3*c.In[0].Size()/c.In[0].Dim(0)) {
+			clear(image[len(image)/15 : len(image)/3])
+		}
+		return c
+	}
+	cases := []optest.Case{inRounds(1, layer(3, 140, 6, 3, 160, 3, 1))}
+	if !testing.Short() {
+		cases = append(cases, inRounds(2, layer(160, 128, 2, 1, 128, 3, 2)))
+	}
+	optest.Run(t, ops.Def{}, cases)
 }
 
 // With symbolic extents these keep two methods, and the two sizes take one each.

@@ -1,16 +1,14 @@
 package cpu
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// winogradConv is a 3x3 convolution with a quarter or less of the products. Each task takes a block
-// of tiles through all three stages, so what is transformed never leaves the cache.
+// winogradConv is a 3x3 convolution with a quarter or less of the products. Tiles go through its three
+// stages a block at a time. With few weights each task has a block of its own, which stays near its
+// core. With many, all threads share one: see [winogradRound].
 type winogradConv struct {
 	*convolution
 	form    *simd.Winograd
@@ -22,15 +20,17 @@ type winogradJob struct {
 	in, out, residual pixels
 	pads              triple
 	tiles             triple // images, and tiles down and across one
+	pitch             int    // of a tile's row in a slot
 	threads           int
-	split             split
 }
 
-// A task takes as many tiles as fit its budget, within limits: the more, the fewer times the
-// weights are read.
 const (
-	winogradBudget        = 1 << 20 // values
+	// A task's own block has as many tiles as fit this many values, within limits: the more, the fewer
+	// times the weights are read.
+	ownBudget             = 1 << 19
 	leastTiles, mostTiles = 48, 96
+	// mostOwnWeights is the number of weights from which reading them once for each task costs too much.
+	mostOwnWeights = 1 << 20
 )
 
 // lineFloats is the values in a cache line.
@@ -38,13 +38,17 @@ const lineFloats = tensor.Alignment / 4
 
 func (k *winogradConv) Run(c *ops.Call) error {
 	j := winogradJob{
-		winogradConv: k, pads: k.pads(c), threads: Threads(c),
+		winogradConv: k, pads: k.pads(c), threads: Threads(c), pitch: Blocks(max(k.inputs, k.outputs), lineFloats) * lineFloats,
 		in: pixelsOf(c.In(0)), out: pixelsOf(c.Out(0)), residual: pixelsOf(c.Residual()),
 	}
 	j.tiles = triple{c.In(0).Dim(0), Blocks(j.out.extent[1], k.form.Tile), Blocks(j.out.extent[2], k.form.Tile)}
-	block := min(max(winogradBudget/(len(k.weights)*max(k.inputs, k.outputs)), leastTiles), mostTiles)
-	j.split = newSplit(k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)
-	return For(c, j.split.tasks(), j)
+	if len(k.weights)*k.inputs*k.outputs > mostOwnWeights {
+		return j.runInRounds(c)
+	}
+	block := min(max(ownBudget/(len(k.weights)*j.pitch), leastTiles), mostTiles)
+	tasks := winogradTasks{j, newSplit(k.weights[0], k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)}
+	tasks.split.sections = 1 // each would transform the same input
+	return For(c, tasks.split.tasks(), tasks)
 }
 
 // plane returns one image of a 2-D batch, from a given channel.
@@ -55,163 +59,76 @@ func (p *pixels) plane(image, channel int) simd.Plane {
 	}
 }
 
-// winogradTile is a tile's place, and the input channels that it needs.
-type winogradTile struct {
-	image, y, x int // of its first output
-	from, to    int
+// slots holds a block between its stages. Each point has a slot, with a row for each tile.
+type slots struct {
+	data []float32
+	size int
 }
 
-// winogradBlock is the state of one task.
-type winogradBlock struct {
-	tiles           []winogradTile
-	column, columns int
-	// Each point has a slot with a row for each tile. The products of a point overwrite the slot
-	// before its own, which has just been read and is still in cache.
-	slots                   []float32
-	slot, inPitch, outPitch int
-}
+// slotSize is an odd number of lines, which spreads the slots over the cache.
+func (j *winogradJob) slotSize(tiles int) int { return tiles*j.pitch | lineFloats }
 
-func (j *winogradJob) Do(w *Worker, index int) {
-	first, count, column, columns := j.split.task(index)
-	b := winogradBlock{
-		tiles: j.listTiles(w, first, count), column: column, columns: columns,
-		inPitch: Blocks(j.inputs, lineFloats) * lineFloats, outPitch: Blocks(columns, lineFloats) * lineFloats,
-	}
-	b.slot = count*max(b.inPitch, b.outPitch) | lineFloats // an odd number of lines spreads slots over the cache
-	b.slots = Scratch[float32](w, (len(j.weights)+1)*b.slot)
+func (s slots) from(offset int) slots { return slots{s.data[offset:], s.size} }
 
-	for i, t := range b.tiles {
-		if t.from < t.to {
-			src := j.in.plane(t.image, t.from)
-			points := simd.Points{Data: b.slots[b.slot+i*b.inPitch:], Step: b.slot, Channels: t.to - t.from}
-			j.form.Input(j.isa, points, &src, t.y*j.form.Stride-j.pads[1], t.x*j.form.Stride-j.pads[2])
-		}
-	}
-	j.multiply(w, index, &b)
-	e := simd.TileEpilogue{Bias: tail(j.finishing.bias, column), Lo: j.finishing.low, Hi: j.finishing.high}
-	for i, t := range b.tiles {
-		dst := j.out.plane(t.image, column)
-		e.Residual = j.residual.plane(t.image, column)
-		j.form.Output(j.isa, &dst, t.y, t.x, simd.Points{Data: b.slots[i*b.outPitch:], Step: b.slot, Channels: columns}, &e)
+func (j *winogradJob) transformInput(to slots, t winogradTile) {
+	if t.from < t.to {
+		src, points := j.in.plane(t.image, t.from), simd.Points{Data: to.data, Step: to.size, Channels: t.to - t.from}
+		j.form.Input(j.isa, points, &src, t.y*j.form.Stride-j.pads[1], t.x*j.form.Stride-j.pads[2])
 	}
 }
 
-// listTiles returns a task's tiles, with those that need the same channels together.
-func (j *winogradJob) listTiles(w *Worker, first, count int) []winogradTile {
-	tiles := Scratch[winogradTile](w, count)
-	for i := range tiles {
-		at := j.tiles.unravel(first + i)
-		tiles[i] = winogradTile{image: at[0], y: at[1] * j.form.Tile, x: at[2] * j.form.Tile}
-		j.findChannels(&tiles[i])
-	}
-	slices.SortStableFunc(tiles, func(a, b winogradTile) int { return cmp.Or(b.to-a.to, a.from-b.from) })
-	return tiles
+func (j *winogradJob) transformOutput(from slots, t winogradTile) {
+	dst := j.out.plane(t.image, 0)
+	e := simd.TileEpilogue{Bias: j.finishing.bias, Residual: j.residual.plane(t.image, 0), Lo: j.finishing.low, Hi: j.finishing.high}
+	j.form.Output(j.isa, &dst, t.y, t.x, simd.Points{Data: from.data, Step: from.size, Channels: j.outputs}, &e)
 }
 
-// findChannels leaves out the leading and trailing channels that are zero all over a tile's patch,
-// if they are at least half. Most of a map made from points is empty. A dense tile is recognised
-// at its first pixel.
-func (j *winogradJob) findChannels(t *winogradTile) {
-	src := j.in.plane(t.image, 0)
-	top, left := t.y*j.form.Stride-j.pads[1], t.x*j.form.Stride-j.pads[2]
-	from, to := j.inputs, 0
-	for y := max(top, 0); y < min(top+j.form.Patch, src.Height); y++ {
-		for x := max(left, 0); x < min(left+j.form.Patch, src.Width); x++ {
-			pixel := src.Data[y*src.RowStride+x*src.PixelStride:][:j.inputs]
-			if from, to = widenToNonZero(pixel, from, to); 2*(to-from) > j.inputs {
-				t.from, t.to = 0, j.inputs
-				return
-			}
-		}
-	}
-	t.from, t.to = min(from, to), to
-}
-
-// widenToNonZero widens [from, to), by whole cache lines, to cover the values that are not zero.
-func widenToNonZero(values []float32, from, to int) (int, int) {
-	zero := func(first int) bool {
-		if first+lineFloats > len(values) {
-			return !slices.ContainsFunc(values[first:], func(v float32) bool { return v != 0 })
-		}
-		w := tensor.Cast[uint64](values[first : first+lineFloats])[:8]
-		return w[0]|w[1]|w[2]|w[3]|w[4]|w[5]|w[6]|w[7] == 0
-	}
-	first := 0
-	for first < from && zero(first) {
-		first += lineFloats
-	}
-	if first >= len(values) {
-		return from, to
-	}
-	last := (len(values) - 1) / lineFloats * lineFloats
-	for last >= to && zero(last) {
-		last -= lineFloats
-	}
-	return min(first, from), max(min(last+lineFloats, len(values)), to)
-}
-
-// multiply does the products of every point. The transforms would wait for memory, so the products
-// fetch for them: first the input of the task that this worker is likely to get next, then this
-// task's output.
-func (j *winogradJob) multiply(w *Worker, index int, b *winogradBlock) {
-	points, stride := len(j.weights), j.form.Stride
-	fetch, room := Scratch[stretch](w, points), points*stride*stride/(stride*stride+1)
-	inputs, outputs := fetch[:0:room], j.stretches(fetch[room:room:points], &j.out, index, j.form.Tile, 0)
-	if next := index + j.threads; next < j.split.tasks() {
-		inputs = j.stretches(inputs, &j.in, next, j.form.Tile*stride, 2-stride)
-	}
+// multiply does one point's products. g has the rows and what to fetch, and room is from [winogradJob.room].
+func (j *winogradJob) multiply(g Gemm, point int, tiles []winogradTile, room []float32) {
 	// The output transform magnifies the rounding of these sums. Blocked, they leave about the error
 	// of a direct convolution.
-	g := Gemm{N: b.columns, Blocked: true}
-	scratch := Scratch[float32](w, MultiplyRoom(len(b.tiles), j.inputs)+b.columns)
-	for p, weights := range j.weights {
-		switch {
-		case p < len(inputs):
-			g.Fetch = j.in.data[inputs[p].from:inputs[p].to]
-		case p >= room && p-room < len(outputs):
-			g.Fetch = j.out.data[outputs[p-room].from:outputs[p-room].to]
-		}
-		g.Next = j.weights[(p+1)%points].panels.From(0, b.column).Data
-		if weights.preparesRows() && p+1 < points {
-			g.NextRows = b.slots[(p+2)*b.slot:][:len(b.tiles)*b.inPitch]
-		}
-		for i := 0; i < len(b.tiles); i += g.M {
-			t := b.tiles[i]
-			g.M, g.K = alike(b.tiles[i:]), t.to-t.from
-			g.A = Rows{Data: b.slots[(p+1)*b.slot+i*b.inPitch:], Stride: b.inPitch}
-			g.C = Rows{Data: b.slots[p*b.slot+i*b.outPitch:], Stride: b.outPitch}
-			weights.multiplyPart(&g, t.from, b.column, scratch)
-			g.Fetch, g.Next, g.NextRows = nil, nil, nil
-		}
+	g.N, g.Blocked, g.A.Stride, g.C.Stride = j.outputs, true, j.pitch, j.pitch
+	g.Next = j.weights[(point+1)%len(j.weights)].Data()
+	for len(tiles) > 0 {
+		g.M, g.K = alike(tiles), tiles[0].to-tiles[0].from
+		j.weights[point].multiplyPart(&g, tiles[0].from, 0, room)
+		g.A.Data, g.C.Data, tiles = tail(g.A.Data, g.M*j.pitch), tail(g.C.Data, g.M*j.pitch), tiles[g.M:]
+		g.Fetch, g.Next, g.NextRows = nil, nil, nil
 	}
 }
 
-// alike counts the leading tiles that need the same channels.
-func alike(tiles []winogradTile) int {
-	n := len(tiles)
-	for tiles[n-1].from != tiles[0].from || tiles[n-1].to != tiles[0].to {
-		n--
-	}
-	return n
+func (j *winogradJob) room(w *Worker, tiles int) []float32 {
+	return Scratch[float32](w, MultiplyRoom(tiles, j.inputs)+j.outputs)
 }
 
-// stretch is a range of a tensor's data.
-type stretch struct{ from, to int }
+// winogradTasks takes a block through all three stages in each task.
+type winogradTasks struct {
+	winogradJob
+	split split
+}
 
-// stretches lists, as far as there is room, the lines of p under a task's tiles. Tiles are step
-// pixels apart, and the lines begin shift pixels down and across.
-func (j *winogradJob) stretches(list []stretch, p *pixels, task, step, shift int) []stretch {
-	first, count, _, _ := j.split.task(task)
-	longest := Blocks(count*step*3/2, cap(list)) // in tiles; ends of lines make some shorter
-	for count > 0 {
-		at := j.tiles.unravel(first)
-		run := min(count, j.tiles[2]-at[2], longest)
-		left, right := min(at[2]*step, p.extent[2]), min((at[2]+run)*step+shift, p.extent[2])
-		for y := at[1]*step + shift; y < min((at[1]+1)*step+shift, p.extent[1]) && len(list) < cap(list); y++ {
-			line := (at[0]*p.extent[1] + y) * p.extent[2]
-			list = append(list, stretch{min((line+left)*p.pitch, len(p.data)), min((line+right)*p.pitch, len(p.data))})
-		}
-		first, count = first+run, count-run
+func (j *winogradTasks) Do(w *Worker, index int) {
+	first, count, _, _ := j.split.task(index)
+	tiles, fetch := Scratch[winogradTile](w, count), Scratch[stretch](w, len(j.weights))
+	j.listTiles(tiles, first)
+	groupTiles(tiles)
+	nextFirst, nextCount := 0, 0
+	if next := index + j.threads; next < j.split.tasks() { // the one that this worker is likely to get
+		nextFirst, nextCount, _, _ = j.split.task(next)
 	}
-	return list
+	j.planFetches(fetch, first, count, nextFirst, nextCount)
+
+	// The products of a point overwrite the slot before its own, which has just been read.
+	size := j.slotSize(count)
+	products := slots{Scratch[float32](w, (len(j.weights)+1)*size), size}
+	points, room := products.from(size), j.room(w, count)
+	for i, t := range tiles {
+		j.transformInput(points.from(i*j.pitch), t)
+	}
+	for p := range j.weights {
+		j.multiply(Gemm{A: Rows{Data: points.data[p*size:]}, C: Rows{Data: products.data[p*size:]}, Fetch: j.fetched(fetch, p)}, p, tiles, room)
+	}
+	for i, t := range tiles {
+		j.transformOutput(products.from(i*j.pitch), t)
+	}
 }

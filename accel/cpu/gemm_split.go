@@ -11,6 +11,7 @@ type split struct {
 	rows, columns    int
 	tileRows, width  int // the units of rows and of columns
 	blocks, sections int
+	tapered          int // the last blocks, which are cut smaller
 	threads          int
 	skipping         bool
 }
@@ -20,24 +21,30 @@ const (
 	blockRows = 192
 	// leastRows is the block below which it is better to divide the columns.
 	leastRows = 48
-	// deepBlock is the values of A in a block of deep rows.
-	deepBlock = 1 << 19
+	// deepBlock is the values of A in a block of deep rows: it, its scaled copy and the next share the cache.
+	deepBlock = 1 << 16
 	// leastWork is the multiply-adds that are worth handing to another thread.
 	leastWork = 1 << 18
+	// A block is worth tapering from so many rows and multiply-adds.
+	taperRows, taperWork = 64, 16 * leastWork
 	// fetchRows is the rows whose arithmetic takes as long as fetching B from memory.
 	fetchRows = 24
 )
 
-// newSplit divides one of count equal products of rows×depth×columns into blocks of at most
-// mostRows. Blocks are equal, and as many as keeps all threads busy to the end.
-func newSplit(isa ISA, threads, count, rows, depth, columns, mostRows int) split {
+// newSplit divides one of count equal products of rows×depth×columns, with weights like w, into
+// blocks of at most mostRows. Blocks are equal, and as many as keeps all threads busy. Cores seldom
+// keep the same pace, so each one's last block is handed out as a half and two quarters.
+func newSplit(w *Weights, isa ISA, threads, count, rows, depth, columns, mostRows int) split {
 	width := isa.PanelWidth(columns) // paired panels divide it
-	s := split{threads: threads, rows: rows, columns: columns, tileRows: isa.TileRows(width), width: width}
+	s := split{threads: threads, rows: rows, columns: columns, tileRows: w.tileRows(isa, columns), width: width}
 	work := max(rows, fetchRows) * max(depth, 16) * max(columns, isa.Lanes())
 	share := min(Blocks(threads, count), max(work/leastWork, 1))
 	s.sections = min(Blocks(columns, width), max(share*leastRows/rows, 1), share)
 	share = Blocks(share, s.sections)
 	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, s.tileRows))
+	if threads > 1 && count == 1 && rows >= taperRows*s.blocks && work >= taperWork*s.blocks*s.sections {
+		s.tapered = min(share, s.blocks)
+	}
 	return s
 }
 
@@ -70,13 +77,21 @@ func rowsFor(depth, columns int) int {
 	return max(min(blockRows, max(deepBlock/max(depth, 1), 2*leastRows)), 4*leastWork/(max(depth, 16)*max(columns, 16)))
 }
 
-func (s *split) tasks() int { return s.blocks * s.sections }
+func (s *split) tasks() int { return (s.blocks + 2*s.tapered) * s.sections }
 
 // task returns the first row and column of a task, and how many of each it has.
 func (s *split) task(index int) (row, rows, column, columns int) {
-	row, rows = evenPart(s.rows, s.tileRows, s.blocks, index/s.sections)
+	row = s.firstRow(index / s.sections)
+	rows = s.firstRow(index/s.sections+1) - row
 	column, columns = evenPart(s.columns, s.width, s.sections, index%s.sections)
 	return row, rows, column, columns
+}
+
+// firstRow returns where a piece starts. The whole blocks come first, then halves, then quarters.
+func (s *split) firstRow(piece int) int {
+	whole := s.blocks - s.tapered
+	quarters := piece + 2*min(piece, whole) + min(piece, whole+s.tapered)
+	return min(Blocks(s.rows, s.tileRows)*quarters/(4*s.blocks)*s.tileRows, s.rows)
 }
 
 // evenPart cuts total into parts, at multiples of unit, and returns one of them.

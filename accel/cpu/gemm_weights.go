@@ -35,6 +35,14 @@ func (n *Narrow) weights() Weights {
 // preparesRows reports that a product starts with a pass over A.
 func (w *Weights) preparesRows() bool { return w.paired != nil || w.narrow != nil }
 
+// tileRows returns the rows that a product of so many columns takes at a time.
+func (w *Weights) tileRows(isa ISA, columns int) int {
+	if w.paired != nil {
+		return isa.PairedTileRows()
+	}
+	return isa.TileRows(isa.PanelWidth(columns))
+}
+
 // worthPairing requires enough work to hide the scaling of A, and dense weights: a matrix that
 // selects or permutes is expected to be exact.
 func (m *Matrix) worthPairing(isa ISA, depth int) bool {
