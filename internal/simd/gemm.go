@@ -233,7 +233,7 @@ func (g *Gemm) selectPanel(p *gemmArgs, n, b, rows int) {
 }
 
 // blockDepth is the terms in a block of a [Gemm.Blocked] sum.
-const blockDepth = 32
+const blockDepth = 64
 
 const mostTileRows = 8
 
