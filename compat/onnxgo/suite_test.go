@@ -65,8 +65,6 @@ func TestSuite(t *testing.T) {
 			}
 			tolerance, isMisjudged := misjudged[c.Title]
 			switch {
-			case c.Title == "TestMaxunpoolExportWithOutputShape":
-				t.Skip("it counts positions in a smaller tensor than output_shape; ONNX Runtime and PyTorch agree with bevrt")
 			case notImplemented[c.OpType] != "":
 				if _, err := run(backend, c); !errors.As(err, new(*onnx.ErrNotImplemented)) {
 					t.Fatalf("the error is %v, but %s", err, notImplemented[c.OpType])

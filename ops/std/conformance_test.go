@@ -24,7 +24,6 @@ const conformanceArchive = "../../../shared/data/onnx-backend-tests.zip"
 var exceptions = map[string]string{
 	"test_resize_downsample_scales_linear_align_corners": fractionalCorner,
 	"test_resize_downsample_scales_cubic_align_corners":  fractionalCorner,
-	"test_maxunpool_export_with_output_shape":            "the case counts positions in a smaller tensor than output_shape, so it does not undo MaxPool",
 }
 
 const fractionalCorner = "the case aligns to the corner of a fractional output length, and not to the last output element"

@@ -214,32 +214,3 @@ func (g globalLpPool) Expand(p ops.Patch) error {
 	powers := b.binary(Pow, b.unary(Abs, in[0]), b.number(float64(g.P), in[0]))
 	return b.result(b.binary(Pow, b.Add(globalPool{ReduceSum}, powers), b.number(1/float64(g.P), in[0])))
 }
-
-// maxUnpool scatters values to the flat positions that MaxPool reported, in a tensor of zeros.
-type maxUnpool struct {
-	KernelShape []int `attr:"kernel_shape,required"`
-	Strides     []int `attr:"strides"`
-	Pads        []int `attr:"pads"`
-}
-
-func (m maxUnpool) Expand(p ops.Patch) error {
-	b, in, err := rankedOperands(p, 2, 3)
-	if err != nil {
-		return err
-	}
-	x, spatial := in[0], len(m.KernelShape)
-	if x.Rank() != spatial+2 || len(m.Strides) != 0 && len(m.Strides) != spatial || len(m.Pads) != 0 && len(m.Pads) != 2*spatial {
-		return fmt.Errorf("kernel_shape, strides and pads do not all suit an input of shape %v", x.Shape)
-	}
-	strides, extra := []int{1, 1}, []int{0, 0}
-	for axis, kernel := range m.KernelShape {
-		stride := at(m.Strides, axis, 1)
-		strides, extra = append(strides, stride), append(extra, kernel-stride-at(m.Pads, axis, 0)-at(m.Pads, spatial+axis, 0))
-	}
-	shape := in[2]
-	if shape == nil {
-		shape = b.plus(b.binary(Mul, b.Add(Shape{}, x), b.ints(strides...)), b.ints(extra...))
-	}
-	blank := b.Add(Expand{}, b.Const(tensor.New(x.Type)), shape)
-	return b.result(b.reshapeTo(b.Add(ScatterElements{}, b.reshape(blank, -1), b.reshape(in[1], -1), b.reshape(x, -1)), shape))
-}
