@@ -70,7 +70,7 @@ func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 			return nil, err
 		}
 	}
-	p, err := c.plan(g, backend, c.Precision, to)
+	p, err := c.plan(g, plan.Options{Backend: backend, Precision: c.Precision}, to)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 	return p, nil
 }
 
-func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Precision, to *offload) (*program, error) {
+func (c *compiler) plan(g *graph.Graph, options plan.Options, to *offload) (*program, error) {
 	p := &program{subgraphs: map[*graph.Graph]*program{}}
 	for _, v := range g.Inputs {
 		p.inputs = append(p.inputs, portOf(v.Name, v))
@@ -95,7 +95,7 @@ func (c *compiler) plan(g *graph.Graph, backend ops.Backend, precision accel.Pre
 		p.outputs = append(p.outputs, out)
 	}
 	constants := memory{device: c.Host, limit: c.MemoryLimit}
-	options := plan.Options{Backend: backend, Precision: precision, Alloc: constants.storage, Admit: constants.admit, Borrow: len(g.Inputs) == 0}
+	options.Alloc, options.Admit = constants.storage, constants.admit
 	if to != nil {
 		p.remote, options.Remote, options.Precision, options.Keep = to.device, to.device, to.precision, c.keep
 	}
@@ -150,7 +150,7 @@ func (c *compiler) evaluate(n *graph.Node) (tensor.List, error) {
 			g.Outputs, places = append(g.Outputs, graph.Port{Name: v.Name, Value: v}), append(places, i)
 		}
 	}
-	p, err := c.plan(g, c.Host, accel.Native, nil)
+	p, err := c.plan(g, plan.Options{Backend: c.Host, Precision: accel.Native, Borrow: true}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func fusedProducer(v *graph.Value) (ops.Fused, bool) {
 	}
 	if op, n, ok := ops.Producer[ops.Fusable](v); ok {
 		channels, _ := v.Dim(op.ChannelAxis()).Int()
-		return ops.Fused{Op: op}, len(n.Outputs) == 1 && channels <= maxNormWidth
+		return ops.Fused{Op: op}, len(n.Outputs) == 1 && channels <= maxChannels
 	}
 	fused, _, ok := ops.Producer[ops.Fused](v)
 	return fused, ok

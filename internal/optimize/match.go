@@ -49,3 +49,6 @@ func perChannel(constant, x *graph.Value, axis int) ([]float32, bool) {
 	}
 	return values, true
 }
+
+// maxChannels keeps a rule from allocating by an extent that a file merely declares.
+const maxChannels = 1 << 20

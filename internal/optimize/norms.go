@@ -41,7 +41,7 @@ func fuseLayerNorm(p ops.Patch) error {
 		return nil
 	}
 	if x, epsilon, ok := standardised(out); ok {
-		if width, ok := x.Dim(-1).Int(); ok && width <= maxNormWidth {
+		if width, ok := x.Dim(-1).Int(); ok && width <= maxChannels {
 			ones := tensor.Vector(slices.Repeat([]float32{1}, width)...)
 			p.Replace(p.Add(std.LayerNormalization{Axis: -1, Epsilon: epsilon}, x, p.Const(ones)))
 		}
@@ -67,9 +67,6 @@ func fuseLayerNorm(p ops.Patch) error {
 	}
 	return nil
 }
-
-// maxNormWidth keeps a rule from allocating by an extent that a file merely declares.
-const maxNormWidth = 1 << 20
 
 // standardised matches v = (x − mean(x)) / sqrt(mean((x − mean(x))²) + epsilon).
 func standardised(v *graph.Value) (x *graph.Value, epsilon float32, ok bool) {
