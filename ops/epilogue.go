@@ -28,9 +28,9 @@ type Epilogue struct {
 	// Clamp limits the result to [Min, Max]. NaN stays NaN.
 	Clamp    bool
 	Min, Max float32
-	// RoundFirst rounds before the residual is added, and RoundLast after the clamp, each if it has
-	// a step. Only a [Quantized] operator is given them.
-	RoundFirst, RoundLast Quantizer
+	// Each of these applies if it has a step, and only to a [Quantized] or a [Dequantize] operator.
+	// Round rounds before the residual is added. The others make the residual and the output levels.
+	Round, ResidualLevels, OutputLevels Quantizer
 }
 
 // Bounds returns the limits of the clamp, which are infinite if there is none.
@@ -71,38 +71,44 @@ func (f Fused) String() string {
 	if f.Clamp {
 		name += "+Clip"
 	}
-	if f.RoundFirst.Step != 0 || f.RoundLast.Step != 0 {
-		name += "+Round"
+	if f.OutputLevels.Step != 0 {
+		name += "+Quantize"
 	}
 	return name
 }
 
 // Infer is the operator's own rule, with the residual held to the output's shape.
 func (f Fused) Infer(c *Check) error {
-	if !f.Residual {
-		return f.Op.Infer(c)
+	var residual *graph.Value
+	if last := len(c.inputs) - 1; f.Residual {
+		c.inputs, residual = c.inputs[:last], c.inputs[last]
 	}
-	last := len(c.inputs) - 1
-	residual := c.inputs[last]
-	c.inputs = c.inputs[:last]
 	if err := f.Op.Infer(c); err != nil {
 		return err
 	}
 	out := c.outputs[0]
-	if c.Require(residual.Type == out.Type && residual.Rank() == out.Rank(), "the residual does not match the output") {
+	if f.Residual && c.Require(residual.Type == f.ResidualLevels.Type() && residual.Rank() == out.Rank(), "the residual does not match the output") {
 		for axis, d := range residual.Shape {
 			out.Shape[axis] = c.Same(out.Shape[axis], d, "the extents of the output and the residual")
 		}
+	}
+	if f.OutputLevels.Step != 0 {
+		out.Type = tensor.Uint8
 	}
 	return c.Err()
 }
 
 // Reference runs the operator's reference kernel, then the epilogue.
 func (f Fused) Reference(c *Call) error {
+	given, levels := c.outputs, Output[uint8](c, 0)
+	if f.OutputLevels.Step != 0 {
+		c.outputs = tensor.List{tensor.Of(Scratch[float32](c, len(levels)), c.Out(0).Shape()...)}
+		defer func() { c.outputs = given }()
+	}
 	if err := f.Op.Reference(c); err != nil {
 		return err
 	}
-	out, residual := Output[float32](c, 0), tensor.Data[float32](c.Residual())
+	out, residual := Output[float32](c, 0), f.ResidualLevels.values(c, c.Residual())
 	channels, stride := c.Out(0).Dim(f.Op.ChannelAxis()), c.Out(0).Stride(f.Op.ChannelAxis())
 	low, high := f.Bounds()
 	for i, y := range out {
@@ -112,10 +118,12 @@ func (f Fused) Reference(c *Call) error {
 		if f.Shift != nil {
 			y += f.Shift[i/stride%channels]
 		}
-		if y = f.RoundFirst.Round(y); f.Residual {
+		if y = f.Round.Round(y); f.Residual {
 			y += residual[i]
 		}
-		out[i] = f.RoundLast.Round(min(max(y, low), high))
+		if out[i] = min(max(y, low), high); f.OutputLevels.Step != 0 {
+			levels[i] = f.OutputLevels.Level(out[i])
+		}
 	}
 	return nil
 }

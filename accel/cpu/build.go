@@ -18,8 +18,7 @@ type Build struct {
 	// Quantization, if set, makes [PackWeights] and [PackNarrow] pack integers.
 	Quantization *ops.Quantization
 
-	device    *Device
-	quantized bool // they have done so
+	device *Device
 }
 
 // For is the parallel loop of load time, for packing weights.
@@ -38,12 +37,7 @@ func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 		return op.CPU(b)
 	}
 	if op, ok := b.Op.(ops.Quantized); ok {
-		layer := *node
-		layer.Op, b.Build, b.Quantization = op.Fusable, &layer, &op.Quantization
-		if kernel, err := matrixKernel(b); b.quantized || err != nil {
-			return kernel, err
-		}
-		return nil, nil
+		return integerKernel(b, op)
 	}
 	if kernel, err := matrixKernel(b); kernel != nil || err != nil {
 		return kernel, err

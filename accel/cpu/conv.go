@@ -33,15 +33,13 @@ func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	if c == nil {
 		return nil, nil
 	}
-	if b.Quantization == nil {
-		if filters = c.joinGroups(filters); c.suitsLines() {
-			return newLineConv(b, c, filters), nil
-		}
+	if filters = c.joinGroups(filters); c.suitsLines() {
+		return newLineConv(b, c, filters), nil
 	}
 	if c.suitsStaging() {
 		return newStagedConv(b, c, filters[0])
 	}
-	if form := c.cheapestForm(b); form != nil && b.Quantization == nil {
+	if form := c.cheapestForm(b); form != nil {
 		return newWinogradOrDirect(b, c, filters, form)
 	}
 	return newDirectConv(b, c, filters)

@@ -35,9 +35,7 @@ func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error
 		groups[0].N, groups[0].NStride = c.groups, c.kernel.size()
 	}
 	format := simd.Floats
-	if c.groups > 1 {
-		b.Quantization = nil
-	} else if c.kernel.size() > 1 {
+	if c.groups == 1 && c.kernel.size() > 1 {
 		format = b.format(c.kernel.size(), c.inputs, c.outputs)
 	}
 	for i := range k.phases {
@@ -96,23 +94,11 @@ type directJob struct {
 
 func (k *directConv) Run(c *ops.Call) error {
 	j := directJob{directConv: k, in: pixelsOf(c.In(0)), out: pixelsOf(c.Out(0)), residual: pixelsOf(c.Residual())}
-	batch, pads := c.In(0).Dim(0), k.pads(c)
-	if most := batch * max(j.in.extent.size(), j.out.extent.size()); most > math.MaxInt32 {
-		return fmt.Errorf("the batch has %d pixels, above the limit of %d", most, math.MaxInt32)
+	batch := c.In(0).Dim(0)
+	if err := checkPixels(batch, j.in.extent, j.out.extent); err != nil {
+		return err
 	}
-	j.read = mapping{step: triple{1, 1, 1}, image: j.in.extent}
-	j.write = mapping{grid: j.out.extent, step: triple{1, 1, 1}, image: j.out.extent}
-	for axis, pad := range pads {
-		stride := k.stride[axis]
-		if !k.transposed {
-			j.read.step[axis], j.read.offset[axis] = stride, -pad
-			continue
-		}
-		late := (pad%stride + stride) % stride // the phases of the first point that are cropped
-		j.read.offset[axis] = (pad - late) / stride
-		j.write.grid[axis], j.write.step[axis], j.write.offset[axis] = Blocks(j.out.extent[axis]+late, stride), stride, -late
-	}
-	j.read.grid = j.write.grid
+	j.read, j.write = k.mappings(j.in.extent, j.out.extent, k.pads(c))
 	depth, columns := Blocks(k.kernel.size(), len(k.phases))*k.inputs, k.outputs
 	if k.depthwise {
 		columns = k.groups
@@ -132,6 +118,32 @@ func (k *directConv) Run(c *ops.Call) error {
 		return forBands(c, j.split.tasks()*len(k.phases), j)
 	}
 	return For(c, j.split.tasks()*len(k.phases), j)
+}
+
+// checkPixels refuses images whose pixels an index cannot count.
+func checkPixels(batch int, in, out triple) error {
+	if most := batch * max(in.size(), out.size()); most > math.MaxInt32 {
+		return fmt.Errorf("the batch has %d pixels, above the limit of %d", most, math.MaxInt32)
+	}
+	return nil
+}
+
+// mappings returns where each point of the grid reads and writes, before the offsets of a tap and of a phase.
+func (c *convolution) mappings(in, out, pads triple) (read, write mapping) {
+	read = mapping{step: triple{1, 1, 1}, image: in}
+	write = mapping{grid: out, step: triple{1, 1, 1}, image: out}
+	for axis, pad := range pads {
+		stride := c.stride[axis]
+		if !c.transposed {
+			read.step[axis], read.offset[axis] = stride, -pad
+			continue
+		}
+		late := (pad%stride + stride) % stride // the phases of the first point that are cropped
+		read.offset[axis] = (pad - late) / stride
+		write.grid[axis], write.step[axis], write.offset[axis] = Blocks(out[axis]+late, stride), stride, -late
+	}
+	read.grid = write.grid
+	return read, write
 }
 
 func (j *directJob) Do(w *Worker, index int) {
@@ -166,8 +178,9 @@ func (j *directJob) Do(w *Worker, index int) {
 }
 
 // index lists the pixels of count points under each shift, or returns nil if those are the points.
+// The list has the spare capacity that the kernels for levels need.
 func (m mapping) index(w *Worker, first, count int, shifts ...triple) []int32 {
-	base, index := m.offset, Scratch[int32](w, count*len(shifts))
+	base, index := m.offset, Scratch[int32](w, count*len(shifts)+simd.LevelRows)[:count*len(shifts)]
 	for i, shift := range shifts {
 		m.offset = triple{base[0] + shift[0], base[1] + shift[1], base[2] + shift[2]}
 		if len(shifts) == 1 && m.identity() {

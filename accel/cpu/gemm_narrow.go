@@ -41,7 +41,7 @@ func packNarrow(b *Build, m Matrix, f simd.Format) (*Narrow, error) {
 	}
 	var scale []float32
 	if f != simd.BFloats { // it would move the weights off their steps
-		scale, m.Scale, b.quantized = m.Scale, nil, true
+		scale, m.Scale = m.Scale, nil
 	}
 	capable := *b
 	capable.ISA = b.ISA.For(f)

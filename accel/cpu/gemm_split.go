@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 )
 
@@ -103,14 +102,13 @@ func evenPart(total, unit, parts, index int) (first, count int) {
 
 // finishing is an epilogue whose scale has gone into the weights.
 type finishing struct {
-	bias        []float32
-	clamp       bool
-	low, high   float32
-	first, last simd.Quantizer
+	bias      []float32
+	clamp     bool
+	low, high float32
 }
 
 func newFinishing(e ops.Epilogue, ownBias []float32, channels int) finishing {
-	f := finishing{clamp: e.Clamp, first: simd.Quantizer(e.RoundFirst), last: simd.Quantizer(e.RoundLast)}
+	f := finishing{clamp: e.Clamp}
 	f.low, f.high = e.Bounds()
 	if ownBias != nil || e.Shift != nil {
 		f.bias = e.Bias(ownBias, channels)
@@ -121,7 +119,6 @@ func newFinishing(e ops.Epilogue, ownBias []float32, channels int) finishing {
 // apply makes g finish the channels from first on.
 func (f *finishing) apply(g *Gemm, first int) {
 	g.Bias, g.Clamp, g.Lo, g.Hi = tail(f.bias, first), f.clamp, f.low, f.high
-	g.RoundFirst, g.RoundLast = f.first, f.last
 }
 
 // tail is values[first:], or nil if there are none.

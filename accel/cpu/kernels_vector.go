@@ -23,7 +23,15 @@ func vectorKernel(b *Build) ops.Kernel {
 	case std.Cast:
 		return castKernel(b)
 	case std.QuantizeLinear, std.DequantizeLinear:
-		return quantizeKernel(b)
+		return linearQuantizeKernel(b)
+	case ops.Quantize:
+		return quantizeKernel(b, op)
+	case ops.Dequantize:
+		return dequantizeKernel(b, op)
+	case std.MaxPool:
+		if b.In(0).Type == tensor.Uint8 {
+			return bytePoolKernel(b, op.Pool)
+		}
 	case std.Pad:
 		return padKernel(b, op)
 	}

@@ -42,39 +42,6 @@ func drawLayer(t *rapid.T, leastChannels int) (c optest.Case, axis int) {
 	return convCase(std.Conv{Window: window, Group: 1}, optest.Seed(t), x, append(tensor.Shape{outputs, inputs}, window.KernelShape...), biases), 0
 }
 
-// quantized rounds a layer's weights, and makes it round its input.
-func quantized(c optest.Case, axis int, low int32) optest.Case {
-	op := ops.Quantized{Fusable: c.Op.(ops.Fusable)}
-	op.Input = ops.Quantizer{Step: 0.007, Low: low, High: low + 255}
-	weights := c.In[1]
-	for channel := range weights.Dim(axis) {
-		op.WeightSteps = append(op.WeightSteps, float32(1+channel%3)/1000)
-	}
-	for i, data := 0, tensor.Data[float32](weights); i < len(data); i++ {
-		data[i] = ops.Quantizer{Step: op.WeightSteps[i/weights.Stride(axis)%weights.Dim(axis)], Low: -128, High: 127}.Round(data[i])
-	}
-	c.Op = op
-	return c
-}
-
-func TestIntegerLayersMatchReference(t *testing.T) {
-	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
-		c, axis := drawLayer(t, 0)
-		return quantized(c, axis, rapid.Int32Range(-255, 0).Draw(t, "lowest level"))
-	})
-}
-
-// The steps are coarse, so that no result lies near a tie.
-func TestIntegerLayersRoundTheirResults(t *testing.T) {
-	first, last := ops.Quantizer{Step: 0.31, Low: -2, High: 9}, ops.Quantizer{Step: 0.23, Low: -9, High: 3}
-	for _, c := range []optest.Case{layer(1, 20, 3, 3, 21, 1, 1), layer(1, 17, 3, 3, 65, 3, 1), layer(1, 3, 3, 3, 9, 3, 1)} {
-		c = quantized(c, 0, -100)
-		c.Op = ops.Fused{Op: c.Op.(ops.Fusable), Epilogue: ops.Epilogue{RoundFirst: first, Residual: true, RoundLast: last}}
-		c.In = append(c.In, optest.Random(5, 1, c.In[1].Dim(0), 3, 3))
-		optest.Check(t, ops.Def{}, c)
-	}
-}
-
 // inBFloats allows a few roundings to 8 bits of results near 1.
 func inBFloats(c optest.Case) optest.Case {
 	c.Precision, c.Tolerance = accel.BF16, tensor.Tolerance{Abs: 8e-3, Rel: 8e-3}
@@ -90,11 +57,6 @@ func TestBFloatLayersMatchReference(t *testing.T) {
 }
 
 func TestNarrowLayersInManyTasks(t *testing.T) {
-	optest.Run(t, ops.Def{}, []optest.Case{
-		quantized(layer(2, 35, 20, 21, 70, 1, 1), 0, -128),
-		quantized(layer(1, 90, 4, 5, 130, 3, 1), 0, -3),
-		quantized(layer(2, 3, 45, 40, 17, 7, 2), 0, -128),
-	})
 	optest.Need(t, accel.BF16)
 	optest.Run(t, ops.Def{}, []optest.Case{
 		inBFloats(layer(2, 35, 20, 21, 70, 1, 1)),

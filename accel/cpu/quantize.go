@@ -8,9 +8,9 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// quantizeKernel serves QuantizeLinear and DequantizeLinear between float32 and bytes, with one
+// linearQuantizeKernel serves QuantizeLinear and DequantizeLinear between float32 and bytes, with one
 // scale for the whole tensor.
-func quantizeKernel(b *Build) ops.Kernel {
+func linearQuantizeKernel(b *Build) ops.Kernel {
 	wide, narrow := b.In(0).Type, b.Out(0).Type
 	if narrow == tensor.Float32 {
 		wide, narrow = narrow, wide

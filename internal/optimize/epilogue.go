@@ -20,7 +20,7 @@ func fuseEpilogue(p ops.Patch) error {
 	}
 	for side, x := range n.Inputs[:min(2, len(n.Inputs))] {
 		fused, ok := fusedProducer(x)
-		if !ok || fused.Clamp || fused.RoundLast.Step != 0 || p.Uses(x) != 1 {
+		if !ok || fused.Clamp || p.Uses(x) != 1 {
 			continue
 		}
 		inputs := x.Producer.Inputs
@@ -33,7 +33,7 @@ func fuseEpilogue(p ops.Patch) error {
 		case std.Binary:
 			other := n.Inputs[1-side]
 			if values, constant := perChannel(other, x, fused.Op.ChannelAxis()); constant {
-				ok = fused.RoundFirst.Step == 0 && absorbAffine(&fused.Epilogue, op.Fn, side, values)
+				ok = fused.Round.Step == 0 && absorbAffine(&fused.Epilogue, op.Fn, side, values)
 				break
 			}
 			ok = op.Fn == std.Add && !fused.Residual && slices.Equal(other.Shape, x.Shape)

@@ -14,7 +14,8 @@ import (
 // integerRules run where [Options.Integers] allows: the first before the builtin rules, the others after.
 var integerRules = []ops.Def{
 	ops.Rule("integer-layers", quantizeLayer),
-	ops.Rule("integer-inputs", bypassRoundTrip),
+	ops.Rule("byte-tensors", storeLevels),
+	ops.Rule("byte-residuals", readResidualLevels),
 	ops.Rule("round-trips", lowerRoundTrip),
 }
 
@@ -37,7 +38,8 @@ func quantizeLayer(p ops.Patch) error {
 	if steps == nil {
 		return nil
 	}
-	p.Replace(p.Add(ops.Quantized{Fusable: n.Op.(ops.Fusable), Quantization: ops.Quantization{Input: input, WeightSteps: steps}}, n.Inputs...))
+	layer := ops.Quantized{Fusable: n.Op.(ops.Fusable), Quantization: ops.Quantization{Input: input, WeightSteps: steps}}
+	p.Replace(p.Add(layer, withFirst(p.Add(ops.Quantize{To: input}, n.Inputs[0]), n.Inputs)...))
 	return nil
 }
 
@@ -46,7 +48,7 @@ func quantizeLayer(p ops.Patch) error {
 func outputChannels(n *graph.Node) (axis int, ok bool) {
 	switch op := n.Op.(type) {
 	case std.Conv:
-		axis, ok = 0, op.Group == 1
+		axis, ok = 0, op.Group == 1 || n.Inputs[1].Dim(0).Is(op.Group) && n.Inputs[1].Dim(1).Is(1)
 	case std.ConvTranspose:
 		axis, ok = 1, op.Group == 1 && slices.Max(append([]int{1}, op.Strides...)) <= 16
 	case std.MatMul:
@@ -97,46 +99,27 @@ func roundTrip(v *graph.Value) (x *graph.Value, q ops.Quantizer, ok bool) {
 	return levels.Producer.Inputs[0], q, true
 }
 
-// absorbRoundTrip moves a pair into the epilogue of the integer layer before it.
+// absorbRoundTrip moves a pair that directly follows an integer layer into its epilogue, which can
+// then take a residual too.
 func absorbRoundTrip(p ops.Patch) {
 	n := p.Node()
 	x, q, ok := roundTrip(n.Outputs[0])
 	fused, fusable := fusedProducer(x)
-	layer, integer := fused.Op.(ops.Quantized)
-	_, transposed := layer.Fusable.(std.ConvTranspose) // some of its outputs are no product's
-	if !ok || !fusable || !integer || transposed || fused.RoundLast.Step != 0 || p.Uses(x) != 1 || p.Uses(n.Inputs[0]) != 1 {
-		return
+	_, integer := fused.Op.(ops.Quantized)
+	if ok && fusable && integer && !fused.Residual && !fused.Clamp && fused.Round.Step == 0 && p.Uses(x) == 1 && p.Uses(n.Inputs[0]) == 1 {
+		fused.Round = q
+		p.Replace(p.Add(fused, x.Producer.Inputs...))
 	}
-	if fused.Residual || fused.Clamp || fused.RoundFirst.Step != 0 {
-		fused.RoundLast = q
-	} else {
-		fused.RoundFirst = q
-	}
-	p.Replace(p.Add(fused, x.Producer.Inputs...))
 }
 
-// bypassRoundTrip lets an integer layer read the values from before a pair, since it rounds them alike.
-func bypassRoundTrip(p ops.Patch) error {
-	n := p.Node()
-	op := n.Op
-	if fused, ok := op.(ops.Fused); ok {
-		op = fused.Op
-	}
-	layer, integer := op.(ops.Quantized)
-	if x, q, ok := roundTrip(n.Input(0)); ok && integer && q == layer.Input {
-		p.Replace(p.Add(n.Op, append([]*graph.Value{x}, n.Inputs[1:]...)...))
-	}
-	return nil
-}
-
-// lowerRoundTrip spells what is left of such pairs as arithmetic, which fuses with its neighbours.
+// lowerRoundTrip spells a pair between two float32 steps as arithmetic, which fuses with its neighbours.
 func lowerRoundTrip(p ops.Patch) error {
-	if outputs := p.Node().Outputs; len(outputs) == 1 {
-		if x, q, ok := roundTrip(outputs[0]); ok {
-			constant := func(value float32) *graph.Value { return p.Const(tensor.Of([]float32{value})) }
-			levels := p.Add(std.Clip{}, p.Add(std.Binary{Fn: std.Div}, x, constant(q.Step)), constant(float32(q.Low)), constant(float32(q.High)))
-			p.Replace(p.Add(std.Binary{Fn: std.Mul}, p.Add(std.Unary{Fn: std.Round}, levels), constant(q.Step)))
-		}
+	op, ok := p.Node().Op.(ops.Dequantize)
+	if _, first, paired := ops.Producer[ops.Quantize](p.Node().Input(0)); ok && paired && first.Op == (ops.Quantize{To: op.From}) && p.Uses(first.Outputs[0]) == 1 {
+		constant := func(value float32) *graph.Value { return p.Const(tensor.Of([]float32{value})) }
+		q := op.From
+		levels := p.Add(std.Clip{}, p.Add(std.Binary{Fn: std.Div}, first.Inputs[0], constant(q.Step)), constant(float32(q.Low)), constant(float32(q.High)))
+		p.Replace(p.Add(std.Binary{Fn: std.Mul}, p.Add(std.Unary{Fn: std.Round}, levels), constant(q.Step)))
 	}
 	return nil
 }

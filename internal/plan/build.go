@@ -179,8 +179,10 @@ func (b *builder) kernel(n *graph.Node, windows []tensor.Window, copying *layout
 		t := b.allocate(operand.Value, operand.Layout.Order, step.siteOf(operand))
 		t.layouts, step.Outputs[i] = []ops.Layout{operand.Layout}, t
 		t.narrowable = operand.Flexible && !operand.Precise && t.Type == tensor.Float32
-		_, isConcat := step.Op.(std.Concat)
-		b.pliable[t] = isConcat && operand.Layout.Slack == ops.Strided
+		switch step.Op.(type) {
+		case std.Concat, ops.Quantize, ops.Dequantize:
+			b.pliable[t] = operand.Layout.Slack == ops.Strided
+		}
 	}
 	b.append(step)
 	return step, nil

@@ -73,9 +73,6 @@ type Gemm struct {
 	Blocked bool
 	Clamp   bool // limit results to [Lo, Hi]; NaN passes
 	Lo, Hi  float32
-	// In an integer format, results are rounded by those of these that have a step: before the
-	// residual is added, and at the end.
-	RoundFirst, RoundLast Quantizer
 	// Memory to bring into cache meanwhile, all optional: Next starts with the B of the caller's
 	// next product, NextRows is its A, and Fetch is anything else that it needs soon.
 	Next, NextRows, Fetch []float32
@@ -276,7 +273,6 @@ type gemmArgs struct {
 	// For narrow products, which also use tiles, tileStep, ahead and the two scales.
 	format                      Format
 	offsetsBefore, offsetsAfter *int32
-	roundFirst, roundLast       rounding
 	step                        float32
 	offset                      int32
 }

@@ -62,19 +62,6 @@ type Quantizer struct {
 	Low, High int32
 }
 
-// rounding is a [Quantizer] for results. They are not exact anyway, so it multiplies.
-type rounding struct {
-	wanted                   int
-	perStep, step, low, high float32
-}
-
-func (q Quantizer) rounding() rounding {
-	if q.Step == 0 {
-		return rounding{}
-	}
-	return rounding{1, 1 / q.Step, q.Step, float32(q.Low), float32(q.High)}
-}
-
 // Narrow is a constant matrix in a narrow format. Each tap's rows are padded to whole words.
 type Narrow struct {
 	isa    ISA
@@ -228,7 +215,6 @@ func (g *Gemm) RunNarrow(b *Narrow, row, column int) {
 		return
 	}
 	p.format, p.padding, p.columnScale = f, &b.padding[0], &b.columnScale[column:][:g.N][0]
-	p.roundFirst, p.roundLast = g.RoundFirst.rounding(), g.RoundLast.rounding()
 	p.offsetsBefore, p.offsetsAfter = &b.offsets[column], &b.offsets[column]
 	switch {
 	case f == Bytes:

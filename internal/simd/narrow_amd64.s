@@ -6601,233 +6601,8 @@ end61:
 
 end60:
 	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end62
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end62:
-	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end63
+	JEQ     end62
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -6883,10 +6658,10 @@ end62:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end63:
+end62:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end64
+	JEQ          end63
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -6938,232 +6713,7 @@ end63:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end64:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end65
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end65:
+end63:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -7204,7 +6754,7 @@ end65:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end67
+	JLE   end65
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -7212,20 +6762,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop68:
+loop66:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end70
+	JNE   end68
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end71
+	JLE   end69
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end71:
+end69:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7237,8 +6787,40 @@ end71:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end72
+	JLE        end70
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end70:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end71
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end71:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end72
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
@@ -7246,38 +6828,6 @@ end72:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end73
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end73:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end74
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -7285,11 +6835,11 @@ end74:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end75
+	JLE        end73
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end75:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7301,12 +6851,12 @@ end75:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end76
+	JLE        end74
 	LEAQ       5(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7316,19 +6866,19 @@ end76:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
-	JMP        end69
+	JMP        end67
 
-end70:
+end68:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end77
+	JLE     end75
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7340,11 +6890,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end78
+	JLE        end76
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end76:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7356,11 +6906,11 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end79
+	JLE        end77
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end77:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7372,11 +6922,11 @@ end79:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end80
+	JLE        end78
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end78:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7388,11 +6938,11 @@ end80:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end81
+	JLE        end79
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end81:
+end79:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7404,12 +6954,12 @@ end81:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end82
+	JLE        end80
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end82:
+end80:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -7420,22 +6970,22 @@ end82:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end69:
+end67:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end83
+	JEQ   end81
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end85
+	JNE   end83
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end86
+	JLE   end84
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end86:
+end84:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7447,8 +6997,40 @@ end86:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end87
+	JLE        end85
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end85:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end86
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end86:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end87
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end87:
@@ -7456,38 +7038,6 @@ end87:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end88
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end88:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end89
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -7495,11 +7045,11 @@ end89:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end90
+	JLE        end88
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end90:
+end88:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7511,12 +7061,12 @@ end90:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end91
+	JLE        end89
 	LEAQ       5(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end91:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7526,19 +7076,19 @@ end91:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
-	JMP        end84
+	JMP        end82
 
-end85:
+end83:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end92
+	JLE     end90
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7550,11 +7100,11 @@ end92:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end93
+	JLE        end91
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end91:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7566,11 +7116,11 @@ end93:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end94
+	JLE        end92
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end92:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7582,11 +7132,11 @@ end94:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end95
+	JLE        end93
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end93:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7598,11 +7148,11 @@ end95:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end96
+	JLE        end94
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end96:
+end94:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7614,12 +7164,12 @@ end96:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end97
+	JLE        end95
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end97:
+end95:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -7630,10 +7180,10 @@ end97:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end84:
+end82:
 	NOP
 
-end83:
+end81:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -7682,20 +7232,20 @@ end83:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop98:
+loop96:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end100
+	JNE   end98
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end101
+	JLE   end99
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end101:
+end99:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7703,11 +7253,11 @@ end101:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end102
+	JLE     end100
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end102:
+end100:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7715,11 +7265,11 @@ end102:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end103
+	JLE     end101
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end103:
+end101:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7727,11 +7277,11 @@ end103:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end104
+	JLE     end102
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end104:
+end102:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7739,11 +7289,11 @@ end104:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end105
+	JLE     end103
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end105:
+end103:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7751,29 +7301,29 @@ end105:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end106
+	JLE     end104
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end106:
+end104:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
-	JMP     end99
+	JMP     end97
 
-end100:
+end98:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end107
+	JLE     end105
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end107:
+end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7781,11 +7331,11 @@ end107:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end108
+	JLE     end106
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end108:
+end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -7793,11 +7343,11 @@ end108:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end109
+	JLE     end107
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end109:
+end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7805,11 +7355,11 @@ end109:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end110
+	JLE     end108
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end110:
+end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -7817,11 +7367,11 @@ end110:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end111
+	JLE     end109
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end111:
+end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -7829,30 +7379,30 @@ end111:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end112
+	JLE     end110
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end112:
+end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
 
-end99:
+end97:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end113
+	JGE  end111
 
-loop114:
+loop112:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end115
+	JNE        end113
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -7864,9 +7414,25 @@ loop114:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end116
+	JCC        end114
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop115:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop115
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end114:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end116
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop117:
 	NOP
@@ -7874,15 +7440,15 @@ loop117:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop117
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
 end116:
 	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
 	JCC  end118
 	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
 loop119:
 	NOP
@@ -7890,28 +7456,12 @@ loop119:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop119
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
 
 end118:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end120
-	MOVQ R12, R13
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
-loop121:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop121
-	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
-
-end120:
-	NOP
-
-end115:
+end113:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -8055,14 +7605,14 @@ end115:
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
 	CMPQ         R10, 424(SP)
-	JLT          loop114
+	JLT          loop112
 
-end113:
+end111:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end122
+	JGE  end120
 
-loop123:
+loop121:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -8101,15 +7651,15 @@ loop123:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop123
+	JLT          loop121
 
-end122:
+end120:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop98
+	JGT          loop96
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -8189,7 +7739,7 @@ end122:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end124
+	JEQ          end122
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -8247,10 +7797,10 @@ end122:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end124:
+end122:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end126
+	JEQ       end124
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -8305,9 +7855,9 @@ end124:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end125
+	JMP       end123
 
-end126:
+end124:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -8341,235 +7891,10 @@ end126:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-end125:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end127
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end127:
+end123:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end128
+	JEQ       end125
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -8625,10 +7950,10 @@ end127:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end128:
+end125:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end129
+	JEQ          end126
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -8680,232 +8005,7 @@ end128:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end129:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end130
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end130:
+end126:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -8940,13 +8040,13 @@ end130:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop68
-	JMP     end66
+	JGT     loop66
+	JMP     end64
 
-end67:
+end65:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end132
+	JLE   end128
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -8954,20 +8054,20 @@ end67:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop133:
+loop129:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end135
+	JNE   end131
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end136
+	JLE   end132
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end136:
+end132:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -8978,8 +8078,68 @@ end136:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end137
+	JLE        end133
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end133:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end134
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end134:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end135
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end135:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end136
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end136:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end137
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -8987,77 +8147,17 @@ end137:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end138
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end139
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end140
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end141
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end142
+	JLE        end138
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end142:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9068,12 +8168,12 @@ end142:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end143
+	JLE        end139
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end143:
+end139:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9082,19 +8182,19 @@ end143:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end134
+	JMP        end130
 
-end135:
+end131:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end144
+	JLE     end140
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9105,11 +8205,11 @@ end144:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end145
+	JLE        end141
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9120,11 +8220,11 @@ end145:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end146
+	JLE        end142
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9135,11 +8235,11 @@ end146:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end147
+	JLE        end143
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9150,11 +8250,11 @@ end147:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end148
+	JLE        end144
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end148:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9165,11 +8265,11 @@ end148:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end149
+	JLE        end145
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end149:
+end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9180,11 +8280,11 @@ end149:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end150
+	JLE        end146
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end150:
+end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9195,12 +8295,12 @@ end150:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end151
+	JLE        end147
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end151:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -9210,22 +8310,22 @@ end151:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end134:
+end130:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end152
+	JEQ   end148
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end154
+	JNE   end150
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end155
+	JLE   end151
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end155:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9236,8 +8336,68 @@ end155:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end156
+	JLE        end152
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end152:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end153
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end153:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end154
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end155
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end155:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end156
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -9245,77 +8405,17 @@ end156:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end157
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end158
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end158:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end159
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end160
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end161
+	JLE        end157
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9326,12 +8426,12 @@ end161:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end162
+	JLE        end158
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end162:
+end158:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9340,19 +8440,19 @@ end162:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end153
+	JMP        end149
 
-end154:
+end150:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end163
+	JLE     end159
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9363,11 +8463,11 @@ end163:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end164
+	JLE        end160
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9378,11 +8478,11 @@ end164:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end165
+	JLE        end161
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9393,11 +8493,11 @@ end165:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end166
+	JLE        end162
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end162:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9408,11 +8508,11 @@ end166:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end167
+	JLE        end163
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end167:
+end163:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9423,11 +8523,11 @@ end167:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end168
+	JLE        end164
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end168:
+end164:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9438,11 +8538,11 @@ end168:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end169
+	JLE        end165
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end169:
+end165:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9453,12 +8553,12 @@ end169:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end170
+	JLE        end166
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end170:
+end166:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -9468,10 +8568,10 @@ end170:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end153:
+end149:
 	NOP
 
-end152:
+end148:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -9517,20 +8617,20 @@ end152:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop171:
+loop167:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end173
+	JNE   end169
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end174
+	JLE   end170
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end174:
+end170:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -9538,11 +8638,11 @@ end174:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end175
+	JLE     end171
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end175:
+end171:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -9550,11 +8650,11 @@ end175:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end176
+	JLE     end172
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end176:
+end172:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -9562,11 +8662,11 @@ end176:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end177
+	JLE     end173
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end177:
+end173:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -9574,11 +8674,11 @@ end177:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end178
+	JLE     end174
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end178:
+end174:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -9586,11 +8686,11 @@ end178:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end179
+	JLE     end175
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end179:
+end175:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -9598,11 +8698,11 @@ end179:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end180
+	JLE     end176
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end180:
+end176:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -9610,29 +8710,29 @@ end180:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end181
+	JLE     end177
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end181:
+end177:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end172
+	JMP     end168
 
-end173:
+end169:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end182
+	JLE     end178
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end182:
+end178:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -9640,11 +8740,11 @@ end182:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end183
+	JLE     end179
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end183:
+end179:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -9652,11 +8752,11 @@ end183:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end184
+	JLE     end180
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end184:
+end180:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -9664,11 +8764,11 @@ end184:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end185
+	JLE     end181
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end185:
+end181:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -9676,11 +8776,11 @@ end185:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end186
+	JLE     end182
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end186:
+end182:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -9688,11 +8788,11 @@ end186:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end187
+	JLE     end183
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end187:
+end183:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -9700,11 +8800,11 @@ end187:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end188
+	JLE     end184
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end188:
+end184:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -9712,30 +8812,30 @@ end188:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end189
+	JLE     end185
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end189:
+end185:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end172:
+end168:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end190
+	JGE  end186
 
-loop191:
+loop187:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end192
+	JNE        end188
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -9749,9 +8849,41 @@ loop191:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end193
+	JCC        end189
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
+
+loop190:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop190
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+
+end189:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end191
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
+
+loop192:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop192
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end191:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end193
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
 loop194:
 	NOP
@@ -9759,44 +8891,12 @@ loop194:
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
 	JCS        loop194
-	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
 end193:
 	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end195
-	MOVQ R14, R15
-	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop196:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop196
-	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
-
-end195:
-	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end197
-	MOVQ R14, R15
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
-
-loop198:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop198
-	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
-
-end197:
-	NOP
-
-end192:
+end188:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -9944,14 +9044,14 @@ end192:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop191
+	JLT          loop187
 
-end190:
+end186:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end199
+	JGE  end195
 
-loop200:
+loop196:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -9991,15 +9091,15 @@ loop200:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop200
+	JLT          loop196
 
-end199:
+end195:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop171
+	JGT          loop167
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -10078,7 +9178,7 @@ end199:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end201
+	JEQ          end197
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -10138,10 +9238,10 @@ end199:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end201:
+end197:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end203
+	JEQ       end199
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -10198,9 +9298,9 @@ end201:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end202
+	JMP       end198
 
-end203:
+end199:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -10233,235 +9333,10 @@ end203:
 	VADDPS    Z24, Z20, Z20
 	VADDPS    Z24, Z23, Z23
 
-end202:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end204
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end204:
+end198:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end205
+	JEQ       end200
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -10519,10 +9394,10 @@ end204:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end205:
+end200:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end206
+	JEQ          end201
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -10574,232 +9449,7 @@ end205:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end206:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end207
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end207:
+end201:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -10836,13 +9486,13 @@ end207:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop133
-	JMP     end131
+	JGT     loop129
+	JMP     end127
 
-end132:
+end128:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end209
+	JLE   end203
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -10850,20 +9500,20 @@ end132:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop210:
+loop204:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end212
+	JNE   end206
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end213
+	JLE   end207
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end213:
+end207:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -10873,11 +9523,11 @@ end213:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end214
+	JLE        end208
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end214:
+end208:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -10887,11 +9537,11 @@ end214:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end215
+	JLE        end209
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end215:
+end209:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -10901,8 +9551,99 @@ end215:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end216
+	JLE        end210
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end210:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end211
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end211:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end212
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end212:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end213
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end213:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end214
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end214:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end205
+
+end206:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end215
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end215:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end216
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end216:
@@ -10910,107 +9651,16 @@ end216:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end217
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end218
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end219
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end219:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end220
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end220:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end211
-
-end212:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end221
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end221:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end222
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end222:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end223
+	JLE        end217
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end223:
+end217:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11020,11 +9670,11 @@ end223:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end224
+	JLE        end218
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end224:
+end218:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11034,11 +9684,11 @@ end224:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end225
+	JLE        end219
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end225:
+end219:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11048,11 +9698,11 @@ end225:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end226
+	JLE        end220
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end226:
+end220:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11062,11 +9712,11 @@ end226:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end227
+	JLE        end221
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end227:
+end221:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11076,12 +9726,12 @@ end227:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end228
+	JLE        end222
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end228:
+end222:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -11090,22 +9740,22 @@ end228:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end211:
+end205:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end229
+	JEQ   end223
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end231
+	JNE   end225
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end232
+	JLE   end226
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end232:
+end226:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11115,11 +9765,11 @@ end232:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end233
+	JLE        end227
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end233:
+end227:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11129,11 +9779,11 @@ end233:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end234
+	JLE        end228
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end234:
+end228:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11143,8 +9793,99 @@ end234:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end235
+	JLE        end229
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end229:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end230
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end230:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end231
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end231:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end232
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end232:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end233
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end233:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end224
+
+end225:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end234
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end234:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end235
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end235:
@@ -11152,107 +9893,16 @@ end235:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end236
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end236:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end237
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end237:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end238
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end238:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end239
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end239:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end230
-
-end231:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end240
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end240:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end241
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end241:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end242
+	JLE        end236
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end242:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11262,11 +9912,11 @@ end242:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end243
+	JLE        end237
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end243:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11276,11 +9926,11 @@ end243:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end244
+	JLE        end238
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end244:
+end238:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11290,11 +9940,11 @@ end244:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end245
+	JLE        end239
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end245:
+end239:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11304,11 +9954,11 @@ end245:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end246
+	JLE        end240
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end246:
+end240:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11318,12 +9968,12 @@ end246:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end247
+	JLE        end241
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end247:
+end241:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -11332,10 +9982,10 @@ end247:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end230:
+end224:
 	NOP
 
-end229:
+end223:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -11370,20 +10020,20 @@ end229:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop248:
+loop242:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end250
+	JNE   end244
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end251
+	JLE   end245
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end251:
+end245:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -11391,11 +10041,11 @@ end251:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end252
+	JLE     end246
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end252:
+end246:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -11403,11 +10053,11 @@ end252:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end253
+	JLE     end247
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end253:
+end247:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -11415,11 +10065,11 @@ end253:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end254
+	JLE     end248
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end254:
+end248:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -11427,11 +10077,11 @@ end254:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end255
+	JLE     end249
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end255:
+end249:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -11439,11 +10089,11 @@ end255:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end256
+	JLE     end250
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end256:
+end250:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -11451,11 +10101,11 @@ end256:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end257
+	JLE     end251
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end257:
+end251:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -11463,29 +10113,29 @@ end257:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end258
+	JLE     end252
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end258:
+end252:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end249
+	JMP     end243
 
-end250:
+end244:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end259
+	JLE     end253
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end259:
+end253:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -11493,11 +10143,11 @@ end259:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end260
+	JLE     end254
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end260:
+end254:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -11505,11 +10155,11 @@ end260:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end261
+	JLE     end255
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end261:
+end255:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -11517,11 +10167,11 @@ end261:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end262
+	JLE     end256
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end262:
+end256:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -11529,11 +10179,11 @@ end262:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end263
+	JLE     end257
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end263:
+end257:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -11541,11 +10191,11 @@ end263:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end264
+	JLE     end258
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end264:
+end258:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -11553,11 +10203,11 @@ end264:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end265
+	JLE     end259
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end265:
+end259:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -11565,30 +10215,30 @@ end265:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end266
+	JLE     end260
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end266:
+end260:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end249:
+end243:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end267
+	JGE  end261
 
-loop268:
+loop262:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end269
+	JNE        end263
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -11602,54 +10252,54 @@ loop268:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end270
+	JCC        end264
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop271:
+loop265:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop271
+	JCS        loop265
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end270:
+end264:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end272
+	JCC  end266
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop273:
+loop267:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop273
+	JCS        loop267
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end272:
+end266:
 	NOP
 	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end274
+	JCC  end268
 	MOVQ R14, R15
 	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
-loop275:
+loop269:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop275
+	JCS        loop269
 	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
-end274:
+end268:
 	NOP
 
-end269:
+end263:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -11761,14 +10411,14 @@ end269:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop268
+	JLT          loop262
 
-end267:
+end261:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end276
+	JGE  end270
 
-loop277:
+loop271:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -11799,15 +10449,15 @@ loop277:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop277
+	JLT          loop271
 
-end276:
+end270:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop248
+	JGT          loop242
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z16
@@ -11861,7 +10511,7 @@ end276:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end278
+	JEQ          end272
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z16
@@ -11905,10 +10555,10 @@ end276:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 
-end278:
+end272:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end280
+	JEQ       end274
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -11949,9 +10599,9 @@ end278:
 	VADDPS    Z16, Z14, Z14
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
-	JMP       end279
+	JMP       end273
 
-end280:
+end274:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -11975,163 +10625,10 @@ end280:
 	VADDPS    Z16, Z13, Z13
 	VADDPS    Z16, Z15, Z15
 
-end279:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end281
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z16
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z16
-	VMAXPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z16
-	VMINPS       Z0, Z16, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z16, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z16, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z16, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z16, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z16, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z16, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z16, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z16, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z16, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z16, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z16, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z16, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z16, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z16, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z16, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z16
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-
-end281:
+end273:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end282
+	JEQ       end275
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -12173,10 +10670,10 @@ end281:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end282:
+end275:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end283
+	JEQ          end276
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -12212,160 +10709,7 @@ end282:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end283:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end284
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z16
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z16
-	VMAXPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z16
-	VMINPS       Z0, Z16, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z16, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z16, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z16, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z16, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z16, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z16, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z16, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z16, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z16, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z16, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z16, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z16, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z16, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z16, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z16, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z16
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-
-end284:
+end276:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -12394,10 +10738,10 @@ end284:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop210
-	JMP     end208
+	JGT     loop204
+	JMP     end202
 
-end209:
+end203:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -12406,18 +10750,129 @@ end209:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop285:
+loop277:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end287
+	JNE   end279
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end288
+	JLE   end280
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
+
+end280:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end281
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end281:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end282
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end282:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end283
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end283:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end284
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end284:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end285
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end285:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end286
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end286:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end287
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end287:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end278
+
+end279:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end288
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end288:
 	NOP
@@ -12429,7 +10884,7 @@ end288:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end289
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end289:
@@ -12442,7 +10897,7 @@ end289:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end290
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end290:
@@ -12455,7 +10910,7 @@ end290:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end291
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end291:
@@ -12468,7 +10923,7 @@ end291:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end292
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end292:
@@ -12481,7 +10936,7 @@ end292:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end293
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end293:
@@ -12494,7 +10949,7 @@ end293:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end294
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end294:
@@ -12507,7 +10962,7 @@ end294:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end295
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -12518,132 +10973,132 @@ end295:
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end286
 
-end287:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end296
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end296:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end297
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end297:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end298
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end298:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end299
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end299:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end300
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end300:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end301
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end301:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end302
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end302:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end303
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end303:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-
-end286:
+end278:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end304
+	JEQ   end296
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end306
+	JNE   end298
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end307
+	JLE   end299
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end299:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end300
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end300:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end301
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end301:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end302
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end302:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end303
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end303:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end304
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end304:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end305
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end305:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end306
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end306:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end297
+
+end298:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end307
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end307:
 	NOP
@@ -12655,7 +11110,7 @@ end307:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end308
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end308:
@@ -12668,7 +11123,7 @@ end308:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end309
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end309:
@@ -12681,7 +11136,7 @@ end309:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end310
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end310:
@@ -12694,7 +11149,7 @@ end310:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end311
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end311:
@@ -12707,7 +11162,7 @@ end311:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end312
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end312:
@@ -12720,7 +11175,7 @@ end312:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end313
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end313:
@@ -12733,7 +11188,7 @@ end313:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end314
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -12744,122 +11199,11 @@ end314:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end305
 
-end306:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end315
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end315:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end316
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end316:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end317
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end317:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end318
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end318:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end319
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end319:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end320
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end320:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end321
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end321:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end322
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end322:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-
-end305:
+end297:
 	NOP
 
-end304:
+end296:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -12883,18 +11227,120 @@ end304:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop323:
+loop315:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end325
+	JNE   end317
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end326
+	JLE   end318
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+
+end318:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end319
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end319:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end320
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end320:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end321
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end321:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end322
+	LEAQ    4(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end322:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end323
+	LEAQ    5(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end323:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end324
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end324:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end325
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end325:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R11
+	JMP     end316
+
+end317:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end326
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end326:
 	NOP
@@ -12905,7 +11351,7 @@ end326:
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
 	JLE     end327
-	LEAQ    1(R12), BX
+	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end327:
@@ -12917,7 +11363,7 @@ end327:
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
 	JLE     end328
-	LEAQ    2(R12), SI
+	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end328:
@@ -12929,7 +11375,7 @@ end328:
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
 	JLE     end329
-	LEAQ    3(R12), DI
+	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end329:
@@ -12941,7 +11387,7 @@ end329:
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
 	JLE     end330
-	LEAQ    4(R12), R8
+	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end330:
@@ -12953,7 +11399,7 @@ end330:
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
 	JLE     end331
-	LEAQ    5(R12), R9
+	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end331:
@@ -12965,7 +11411,7 @@ end331:
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
 	JLE     end332
-	LEAQ    6(R12), R10
+	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end332:
@@ -12977,7 +11423,7 @@ end332:
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
 	JLE     end333
-	LEAQ    7(R12), R12
+	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
@@ -12986,117 +11432,15 @@ end333:
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end324
 
-end325:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end334
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end334:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end335
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end335:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end336
-	MOVLQSX 8(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end336:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end337
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end337:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end338
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end338:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end339
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end339:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end340
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end340:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end341
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end341:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R11
-
-end324:
+end316:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end342
+	JGE  end334
 
-loop343:
+loop335:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -13174,14 +11518,14 @@ loop343:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop343
+	JLT          loop335
 
-end342:
+end334:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end344
+	JGE  end336
 
-loop345:
+loop337:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -13203,15 +11547,15 @@ loop345:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop345
+	JLT          loop337
 
-end344:
+end336:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop323
+	JGT          loop315
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS.Z    (CX), K1, Z8
@@ -13240,7 +11584,7 @@ end344:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end346
+	JEQ          end338
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z8
@@ -13268,10 +11612,10 @@ end344:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 
-end346:
+end338:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end348
+	JEQ       end340
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -13296,9 +11640,9 @@ end346:
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
-	JMP       end347
+	JMP       end339
 
-end348:
+end340:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -13313,91 +11657,10 @@ end348:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z8, Z7, Z7
 
-end347:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end349
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z8
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z8
-	VMAXPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z8
-	VMINPS       Z0, Z8, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z8, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z8, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z8, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z8, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z8, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z8, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z8, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z8
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-
-end349:
+end339:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end350
+	JEQ       end341
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -13423,10 +11686,10 @@ end349:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end350:
+end341:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end351
+	JEQ          end342
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -13446,88 +11709,7 @@ end350:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end351:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end352
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z8
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z8
-	VMAXPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z8
-	VMINPS       Z0, Z8, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z8, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z8, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z8, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z8, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z8, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z8, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z8, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z8
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-
-end352:
+end342:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -13548,15 +11730,15 @@ end352:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop285
+	JGT     loop277
 
-end208:
+end202:
 	NOP
 
-end131:
+end127:
 	NOP
 
-end66:
+end64:
 	NOP
 
 end1:
@@ -14511,125 +12693,8 @@ end61:
 
 end60:
 	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end62
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y12
-	VMULPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VMULPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VMULPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VMULPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VMULPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y12
-	VMAXPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VMAXPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VMAXPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VMAXPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VMAXPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y12
-	VMINPS       Y0, Y12, Y0
-	VMOVAPS      Y0, Y0
-	VMINPS       Y1, Y12, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y12, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y12, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y12, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y12, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y12, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y12, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y12, Y8
-	VMOVAPS      Y8, Y8
-	VMINPS       Y9, Y12, Y9
-	VMOVAPS      Y9, Y9
-	VMINPS       Y10, Y12, Y10
-	VMOVAPS      Y10, Y10
-	VMINPS       Y11, Y12, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y12
-	VROUNDPS     $0x08, Y0, Y0
-	VMULPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VROUNDPS     $0x08, Y9, Y9
-	VMULPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VROUNDPS     $0x08, Y10, Y10
-	VMULPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VROUNDPS     $0x08, Y11, Y11
-	VMULPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-
-end62:
-	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end63
+	JEQ     end62
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Y12
 	VADDPS  Y12, Y0, Y0
@@ -14661,10 +12726,10 @@ end62:
 	VMOVUPS 32(CX), Y12
 	VADDPS  Y12, Y11, Y11
 
-end63:
+end62:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end64
+	JEQ          end63
 	VBROADCASTSS gemmArgs_lo+0(AX), Y12
 	VBROADCASTSS gemmArgs_hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
@@ -14692,124 +12757,7 @@ end63:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-end64:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end65
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y12
-	VMULPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VMULPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VMULPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VMULPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VMULPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y12
-	VMAXPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VMAXPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VMAXPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VMAXPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VMAXPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y12
-	VMINPS       Y0, Y12, Y0
-	VMOVAPS      Y0, Y0
-	VMINPS       Y1, Y12, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y12, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y12, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y12, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y12, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y12, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y12, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y12, Y8
-	VMOVAPS      Y8, Y8
-	VMINPS       Y9, Y12, Y9
-	VMOVAPS      Y9, Y9
-	VMINPS       Y10, Y12, Y10
-	VMOVAPS      Y10, Y10
-	VMINPS       Y11, Y12, Y11
-	VMOVAPS      Y11, Y11
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y12
-	VROUNDPS     $0x08, Y0, Y0
-	VMULPS       Y12, Y0, Y0
-	VMOVAPS      Y0, Y0
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y12, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y12, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y12, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y12, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y12, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y12, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y12, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y12, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VROUNDPS     $0x08, Y9, Y9
-	VMULPS       Y12, Y9, Y9
-	VMOVAPS      Y9, Y9
-	VROUNDPS     $0x08, Y10, Y10
-	VMULPS       Y12, Y10, Y10
-	VMOVAPS      Y10, Y10
-	VROUNDPS     $0x08, Y11, Y11
-	VMULPS       Y12, Y11, Y11
-	VMOVAPS      Y11, Y11
-
-end65:
+end63:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Y0, (CX)
@@ -14838,7 +12786,7 @@ end65:
 end2:
 	NOP
 	CMPQ    gemmArgs_columns+0(AX), $+8
-	JLE     end67
+	JLE     end65
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+8, CX
 	NEGQ    CX
@@ -14846,92 +12794,92 @@ end2:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 4 rows by 16 columns.
-loop68:
+loop66:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end70
+	JNE   end68
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end71
+	JLE   end69
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
+
+end69:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end70
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end70:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end71
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end71:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 32(SP)
+	MOVQ       SI, 48(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+3
 	JLE        end72
-	LEAQ       1(DX), BX
+	LEAQ       3(DX), DX
+	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
 	NOP
-	LEAQ       (CX)(BX*1), SI
+	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end73
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+	CMOVQCC    224(SP), CX
+	MOVQ       CX, 56(SP)
+	PREFETCHT0 (CX)
+	JMP        end67
+
+end68:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end73
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end74
-	LEAQ       3(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), CX
-	MOVQ       CX, 56(SP)
-	PREFETCHT0 (CX)
-	JMP        end69
-
-end70:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end75
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end75:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 32(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end76
+	JLE        end74
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -14940,11 +12888,11 @@ end76:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end77
+	JLE        end75
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -14953,12 +12901,12 @@ end77:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end78
+	JLE        end76
 	MOVLQSX    12(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end76:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -14966,94 +12914,94 @@ end78:
 	MOVQ       CX, 56(SP)
 	PREFETCHT0 (CX)
 
-end69:
+end67:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end79
+	JEQ   end77
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end81
+	JNE   end79
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end82
+	JLE   end80
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end80:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end81
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end81:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end82
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end82:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
+	MOVQ       SI, 112(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
+	CMPQ       8(SP), $+3
 	JLE        end83
-	LEAQ       1(DX), BX
+	LEAQ       3(DX), DX
+	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end83:
 	NOP
-	LEAQ       (CX)(BX*1), SI
+	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end84
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 120(SP)
+	PREFETCHT0 (CX)
+	JMP        end78
+
+end79:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end84
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end84:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end85
-	LEAQ       3(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end85:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 120(SP)
-	PREFETCHT0 (CX)
-	JMP        end80
-
-end81:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end86
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end86:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 96(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end87
+	JLE        end85
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end87:
+end85:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -15062,11 +13010,11 @@ end87:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end88
+	JLE        end86
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end88:
+end86:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -15075,12 +13023,12 @@ end88:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end89
+	JLE        end87
 	MOVLQSX    12(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end89:
+end87:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -15088,10 +13036,10 @@ end89:
 	MOVQ       CX, 120(SP)
 	PREFETCHT0 (CX)
 
-end80:
+end78:
 	NOP
 
-end79:
+end77:
 	NOP
 	MOVQ       gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ       gemmArgs_c+rowTable_skip+0(AX), CX
@@ -15118,20 +13066,20 @@ end79:
 	MOVQ       gemmArgs_taps+0(AX), DX
 	MOVQ       DX, 24(SP)
 
-loop90:
+loop88:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), DI
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), DI
 	MOVQ  16(SP), R8
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end92
+	JNE   end90
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end93
+	JLE   end91
 	LEAQ  (R8), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end93:
+end91:
 	NOP
 	LEAQ    (DI)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -15139,11 +13087,11 @@ end93:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end94
+	JLE     end92
 	LEAQ    1(R8), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end94:
+end92:
 	NOP
 	LEAQ    (DI)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -15151,11 +13099,11 @@ end94:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end95
+	JLE     end93
 	LEAQ    2(R8), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end95:
+end93:
 	NOP
 	LEAQ    (DI)(SI*1), R9
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -15163,29 +13111,29 @@ end95:
 	MOVQ    R9, SI
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+3
-	JLE     end96
+	JLE     end94
 	LEAQ    3(R8), R8
 	MOVQ    R8, R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end96:
+end94:
 	NOP
 	LEAQ    (DI)(R9*1), DI
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), DI
-	JMP     end91
+	JMP     end89
 
-end92:
+end90:
 	NOP
 	IMUL3Q  $+4, R8, R8
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R8
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end97
+	JLE     end95
 	MOVLQSX (R8), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end97:
+end95:
 	NOP
 	LEAQ    (DI)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -15193,11 +13141,11 @@ end97:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end98
+	JLE     end96
 	MOVLQSX 4(R8), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end98:
+end96:
 	NOP
 	LEAQ    (DI)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -15205,11 +13153,11 @@ end98:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end99
+	JLE     end97
 	MOVLQSX 8(R8), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end99:
+end97:
 	NOP
 	LEAQ    (DI)(SI*1), R9
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -15217,30 +13165,30 @@ end99:
 	MOVQ    R9, SI
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+3
-	JLE     end100
+	JLE     end98
 	MOVLQSX 12(R8), R8
 	MOVQ    R8, R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end100:
+end98:
 	NOP
 	LEAQ    (DI)(R9*1), DI
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), DI
 
-end91:
+end89:
 	NOP
 	MOVQ $+0, R8
 	MOVQ gemmArgs_bStride+0(AX), R9
 	CMPQ R8, 232(SP)
-	JGE  end101
+	JGE  end99
 
-loop102:
+loop100:
 	NOP
 	MOVQ       R8, R10
 	ANDQ       $+63, R10
 	CMPQ       R10, $+0
-	JNE        end103
+	JNE        end101
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R10
 	IMUL3Q     $+4, R10, R10
 	ADDQ       R8, R10
@@ -15250,9 +13198,25 @@ loop102:
 	PREFETCHT0 (DI)(R10*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R10
 	CMPQ       R10, gemmArgs_weights+stream_end+0(AX)
-	JCC        end104
+	JCC        end102
 	MOVQ       R10, R11
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R11
+
+loop103:
+	NOP
+	PREFETCHT1 (R10)
+	ADDQ       $+64, R10
+	CMPQ       R10, R11
+	JCS        loop103
+	MOVQ       R10, gemmArgs_weights+stream_at+0(AX)
+
+end102:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R10
+	CMPQ R10, gemmArgs_data+stream_end+0(AX)
+	JCC  end104
+	MOVQ R10, R11
+	ADDQ gemmArgs_data+stream_step+0(AX), R11
 
 loop105:
 	NOP
@@ -15260,15 +13224,15 @@ loop105:
 	ADDQ       $+64, R10
 	CMPQ       R10, R11
 	JCS        loop105
-	MOVQ       R10, gemmArgs_weights+stream_at+0(AX)
+	MOVQ       R10, gemmArgs_data+stream_at+0(AX)
 
 end104:
 	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R10
-	CMPQ R10, gemmArgs_data+stream_end+0(AX)
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R10
+	CMPQ R10, gemmArgs_nextRows+stream_end+0(AX)
 	JCC  end106
 	MOVQ R10, R11
-	ADDQ gemmArgs_data+stream_step+0(AX), R11
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R11
 
 loop107:
 	NOP
@@ -15276,28 +13240,12 @@ loop107:
 	ADDQ       $+64, R10
 	CMPQ       R10, R11
 	JCS        loop107
-	MOVQ       R10, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R10, gemmArgs_nextRows+stream_at+0(AX)
 
 end106:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R10
-	CMPQ R10, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end108
-	MOVQ R10, R11
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R11
 
-loop109:
-	NOP
-	PREFETCHT1 (R10)
-	ADDQ       $+64, R10
-	CMPQ       R10, R11
-	JCS        loop109
-	MOVQ       R10, gemmArgs_nextRows+stream_at+0(AX)
-
-end108:
-	NOP
-
-end103:
+end101:
 	NOP
 	VMOVUPS      (CX), Y9
 	VMASKMOVPS   32(CX), Y0, Y10
@@ -15393,14 +13341,14 @@ end103:
 	ADDQ         R9, CX
 	ADDQ         $+16, R8
 	CMPQ         R8, 232(SP)
-	JLT          loop102
+	JLT          loop100
 
-end101:
+end99:
 	NOP
 	CMPQ R8, gemmArgs_depth+0(AX)
-	JGE  end110
+	JGE  end108
 
-loop111:
+loop109:
 	NOP
 	VMOVUPS      (CX), Y9
 	VMASKMOVPS   32(CX), Y0, Y10
@@ -15427,15 +13375,15 @@ loop111:
 	ADDQ         R9, CX
 	ADDQ         $+4, R8
 	CMPQ         R8, gemmArgs_depth+0(AX)
-	JLT          loop111
+	JLT          loop109
 
-end110:
+end108:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop90
+	JGT          loop88
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Y9
@@ -15465,7 +13413,7 @@ end110:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end112
+	JEQ          end110
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Y9
@@ -15489,10 +13437,10 @@ end110:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 
-end112:
+end110:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end114
+	JEQ        end112
 	MOVQ       32(SP), CX
 	VMOVUPS    (CX), Y9
 	VADDPS     Y9, Y1, Y1
@@ -15513,9 +13461,9 @@ end112:
 	VADDPS     Y9, Y7, Y7
 	VMASKMOVPS 32(CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
-	JMP        end113
+	JMP        end111
 
-end114:
+end112:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -15531,91 +13479,10 @@ end114:
 	VADDPS     Y9, Y6, Y6
 	VADDPS     Y9, Y8, Y8
 
-end113:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end115
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y9
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y9
-	VMAXPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y9
-	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y9, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y9
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-
-end115:
+end111:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end116
+	JEQ        end113
 	MOVQ       96(SP), CX
 	VMOVUPS    (CX), Y9
 	VADDPS     Y9, Y1, Y1
@@ -15637,10 +13504,10 @@ end115:
 	VMASKMOVPS 32(CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end116:
+end113:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end117
+	JEQ          end114
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -15660,88 +13527,7 @@ end116:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end117:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end118
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y9
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y9
-	VMAXPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y9
-	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y9, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y9
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-
-end118:
+end114:
 	NOP
 	MOVQ       32(SP), CX
 	VMOVUPS    Y1, (CX)
@@ -15758,10 +13544,10 @@ end118:
 	ADDQ       $+4, (SP)
 	SUBQ       $+4, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop68
-	JMP        end66
+	JGT        loop66
+	JMP        end64
 
-end67:
+end65:
 	NOP
 	MOVQ    gemmArgs_columns+0(AX), CX
 	SUBQ    $+0, CX
@@ -15770,20 +13556,20 @@ end67:
 	VMOVUPS 32(DX)(CX*4), Y0
 
 	// Tiles of 8 rows by 8 columns.
-loop119:
+loop115:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end121
+	JNE   end117
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end122
+	JLE   end118
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end122:
+end118:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15792,8 +13578,60 @@ end122:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end123
+	JLE        end119
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end119:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end120
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end120:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end121
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end121:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end122
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end122:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    224(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end123
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end123:
@@ -15801,67 +13639,15 @@ end123:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end124
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end124:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end125
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end125:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end126
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end126:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end127
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end127:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    224(SP), SI
 	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end128
+	JLE        end124
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end128:
+end124:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15870,31 +13656,31 @@ end128:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end129
+	JLE        end125
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end129:
+end125:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    224(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end120
+	JMP        end116
 
-end121:
+end117:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end130
+	JLE     end126
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end130:
+end126:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15903,11 +13689,11 @@ end130:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end131
+	JLE        end127
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end131:
+end127:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15916,11 +13702,11 @@ end131:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end132
+	JLE        end128
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end132:
+end128:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15929,11 +13715,11 @@ end132:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end133
+	JLE        end129
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end133:
+end129:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15942,11 +13728,11 @@ end133:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end134
+	JLE        end130
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end134:
+end130:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15955,11 +13741,11 @@ end134:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end135
+	JLE        end131
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end135:
+end131:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15968,11 +13754,11 @@ end135:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end136
+	JLE        end132
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end136:
+end132:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15981,12 +13767,12 @@ end136:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end137
+	JLE        end133
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end137:
+end133:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -15994,22 +13780,22 @@ end137:
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
 
-end120:
+end116:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end138
+	JEQ   end134
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end140
+	JNE   end136
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end141
+	JLE   end137
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end141:
+end137:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16018,8 +13804,60 @@ end141:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end142
+	JLE        end138
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end138:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end139
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end139:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end140
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end140:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end141
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end141:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end142
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end142:
@@ -16027,67 +13865,15 @@ end142:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end143
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end143:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end144
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end144:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end145
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end145:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end146
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end146:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end147
+	JLE        end143
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end147:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16096,31 +13882,31 @@ end147:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end148
+	JLE        end144
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end148:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end139
+	JMP        end135
 
-end140:
+end136:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end149
+	JLE     end145
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end149:
+end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16129,11 +13915,11 @@ end149:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end150
+	JLE        end146
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end150:
+end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16142,11 +13928,11 @@ end150:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end151
+	JLE        end147
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end151:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16155,11 +13941,11 @@ end151:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end152
+	JLE        end148
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end152:
+end148:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16168,11 +13954,11 @@ end152:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end153
+	JLE        end149
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end153:
+end149:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16181,11 +13967,11 @@ end153:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end154
+	JLE        end150
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end154:
+end150:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16194,11 +13980,11 @@ end154:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end155
+	JLE        end151
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end155:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16207,12 +13993,12 @@ end155:
 	PREFETCHT0 (SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end156
+	JLE        end152
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end156:
+end152:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -16220,10 +14006,10 @@ end156:
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
 
-end139:
+end135:
 	NOP
 
-end138:
+end134:
 	NOP
 	MOVQ       gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ       gemmArgs_c+rowTable_skip+0(AX), CX
@@ -16247,20 +14033,20 @@ end138:
 	MOVQ       gemmArgs_taps+0(AX), DX
 	MOVQ       DX, 24(SP)
 
-loop157:
+loop153:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end159
+	JNE   end155
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end160
+	JLE   end156
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end160:
+end156:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16268,11 +14054,11 @@ end160:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end161
+	JLE     end157
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16280,11 +14066,11 @@ end161:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end162
+	JLE     end158
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end162:
+end158:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16292,11 +14078,11 @@ end162:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end163
+	JLE     end159
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end163:
+end159:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16304,11 +14090,11 @@ end163:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end164
+	JLE     end160
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end164:
+end160:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -16316,11 +14102,11 @@ end164:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end165
+	JLE     end161
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end165:
+end161:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -16328,11 +14114,11 @@ end165:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end166
+	JLE     end162
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end166:
+end162:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -16340,29 +14126,29 @@ end166:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end167
+	JLE     end163
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end167:
+end163:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end158
+	JMP     end154
 
-end159:
+end155:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end168
+	JLE     end164
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end168:
+end164:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16370,11 +14156,11 @@ end168:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end169
+	JLE     end165
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end169:
+end165:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -16382,11 +14168,11 @@ end169:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end170
+	JLE     end166
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end170:
+end166:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16394,11 +14180,11 @@ end170:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end171
+	JLE     end167
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end171:
+end167:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -16406,11 +14192,11 @@ end171:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end172
+	JLE     end168
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end172:
+end168:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -16418,11 +14204,11 @@ end172:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end173
+	JLE     end169
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end173:
+end169:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -16430,11 +14216,11 @@ end173:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end174
+	JLE     end170
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end174:
+end170:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -16442,25 +14228,25 @@ end174:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end175
+	JLE     end171
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end175:
+end171:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end158:
+end154:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 232(SP)
-	JGE  end176
+	JGE  end172
 
-loop177:
+loop173:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -16570,14 +14356,14 @@ loop177:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 232(SP)
-	JLT          loop177
+	JLT          loop173
 
-end176:
+end172:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end178
+	JGE  end174
 
-loop179:
+loop175:
 	NOP
 	VMASKMOVPS   (CX), Y0, Y9
 	VBROADCASTSS (DX)(R12*1), Y10
@@ -16607,15 +14393,15 @@ loop179:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop179
+	JLT          loop175
 
-end178:
+end174:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop157
+	JGT          loop153
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMASKMOVPS   (CX), Y0, Y9
@@ -16644,7 +14430,7 @@ end178:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end180
+	JEQ          end176
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Y9
@@ -16672,10 +14458,10 @@ end178:
 	VMULPS       Y9, Y8, Y8
 	VMOVAPS      Y8, Y8
 
-end180:
+end176:
 	NOP
 	CMPQ       gemmArgs_accumulate+0(AX), $+0
-	JEQ        end182
+	JEQ        end178
 	MOVQ       32(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -16700,9 +14486,9 @@ end180:
 	MOVQ       88(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
-	JMP        end181
+	JMP        end177
 
-end182:
+end178:
 	NOP
 	MOVQ       gemmArgs_bias+0(AX), CX
 	CMPQ       CX, $+0
@@ -16717,91 +14503,10 @@ end182:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y9, Y8, Y8
 
-end181:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end183
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Y9
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Y9
-	VMAXPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Y9
-	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y9, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Y9
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-
-end183:
+end177:
 	NOP
 	CMPQ       gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ        end184
+	JEQ        end179
 	MOVQ       96(SP), CX
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -16827,10 +14532,10 @@ end183:
 	VMASKMOVPS (CX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-end184:
+end179:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end185
+	JEQ          end180
 	VBROADCASTSS gemmArgs_lo+0(AX), Y9
 	VBROADCASTSS gemmArgs_hi+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -16850,88 +14555,7 @@ end184:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-end185:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end186
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Y9
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Y9
-	VMAXPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VMAXPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VMAXPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VMAXPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VMAXPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VMAXPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VMAXPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VMAXPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Y9
-	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, Y1
-	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, Y2
-	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, Y3
-	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, Y4
-	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, Y5
-	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, Y6
-	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, Y7
-	VMINPS       Y8, Y9, Y8
-	VMOVAPS      Y8, Y8
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Y9
-	VROUNDPS     $0x08, Y1, Y1
-	VMULPS       Y9, Y1, Y1
-	VMOVAPS      Y1, Y1
-	VROUNDPS     $0x08, Y2, Y2
-	VMULPS       Y9, Y2, Y2
-	VMOVAPS      Y2, Y2
-	VROUNDPS     $0x08, Y3, Y3
-	VMULPS       Y9, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VMULPS       Y9, Y4, Y4
-	VMOVAPS      Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VMULPS       Y9, Y5, Y5
-	VMOVAPS      Y5, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VMULPS       Y9, Y6, Y6
-	VMOVAPS      Y6, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VMULPS       Y9, Y7, Y7
-	VMOVAPS      Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VMULPS       Y9, Y8, Y8
-	VMOVAPS      Y8, Y8
-
-end186:
+end180:
 	NOP
 	MOVQ       32(SP), CX
 	VMASKMOVPS Y1, Y0, (CX)
@@ -16952,9 +14576,9 @@ end186:
 	ADDQ       $+8, (SP)
 	SUBQ       $+8, 8(SP)
 	CMPQ       8(SP), $+0
-	JGT        loop119
+	JGT        loop115
 
-end66:
+end64:
 	NOP
 
 end1:
@@ -18127,233 +15751,8 @@ end61:
 
 end60:
 	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end62
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end62:
-	NOP
 	CMPQ    gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ     end63
+	JEQ     end62
 	MOVQ    96(SP), CX
 	VMOVUPS (CX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -18409,10 +15808,10 @@ end62:
 	VMOVUPS 192(CX), Z24
 	VADDPS  Z24, Z23, Z23
 
-end63:
+end62:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end64
+	JEQ          end63
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -18464,232 +15863,7 @@ end63:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end64:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end65
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end65:
+end63:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -18730,7 +15904,7 @@ end65:
 end2:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+48
-	JLE   end67
+	JLE   end65
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+48, CX
 	MOVQ  $-1, DX
@@ -18738,20 +15912,20 @@ end2:
 	KMOVW DX, K1
 
 	// Tiles of 6 rows by 64 columns.
-loop68:
+loop66:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end70
+	JNE   end68
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end71
+	JLE   end69
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end71:
+end69:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18763,8 +15937,40 @@ end71:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end72
+	JLE        end70
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end70:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end71
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end71:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end72
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end72:
@@ -18772,38 +15978,6 @@ end72:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end73
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end73:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end74
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end74:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -18811,11 +15985,11 @@ end74:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end75
+	JLE        end73
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end75:
+end73:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18827,12 +16001,12 @@ end75:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end76
+	JLE        end74
 	LEAQ       5(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end76:
+end74:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18842,19 +16016,19 @@ end76:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
-	JMP        end69
+	JMP        end67
 
-end70:
+end68:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end77
+	JLE     end75
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end77:
+end75:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18866,11 +16040,11 @@ end77:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end78
+	JLE        end76
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end78:
+end76:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18882,11 +16056,11 @@ end78:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end79
+	JLE        end77
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end79:
+end77:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18898,11 +16072,11 @@ end79:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end80
+	JLE        end78
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end80:
+end78:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18914,11 +16088,11 @@ end80:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end81
+	JLE        end79
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end81:
+end79:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18930,12 +16104,12 @@ end81:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end82
+	JLE        end80
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end82:
+end80:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -18946,22 +16120,22 @@ end82:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end69:
+end67:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end83
+	JEQ   end81
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end85
+	JNE   end83
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end86
+	JLE   end84
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end86:
+end84:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -18973,8 +16147,40 @@ end86:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end87
+	JLE        end85
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end85:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end86
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end86:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end87
+	LEAQ       3(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end87:
@@ -18982,38 +16188,6 @@ end87:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end88
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end88:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 192(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end89
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end89:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 120(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
@@ -19021,11 +16195,11 @@ end89:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end90
+	JLE        end88
 	LEAQ       4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end90:
+end88:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19037,12 +16211,12 @@ end90:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end91
+	JLE        end89
 	LEAQ       5(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end91:
+end89:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19052,19 +16226,19 @@ end91:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
-	JMP        end84
+	JMP        end82
 
-end85:
+end83:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end92
+	JLE     end90
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end92:
+end90:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19076,11 +16250,11 @@ end92:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end93
+	JLE        end91
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end93:
+end91:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19092,11 +16266,11 @@ end93:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end94
+	JLE        end92
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end94:
+end92:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19108,11 +16282,11 @@ end94:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end95
+	JLE        end93
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end95:
+end93:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19124,11 +16298,11 @@ end95:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end96
+	JLE        end94
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end96:
+end94:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19140,12 +16314,12 @@ end96:
 	PREFETCHT0 192(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end97
+	JLE        end95
 	MOVLQSX    20(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end97:
+end95:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -19156,10 +16330,10 @@ end97:
 	PREFETCHT0 128(CX)
 	PREFETCHT0 192(CX)
 
-end84:
+end82:
 	NOP
 
-end83:
+end81:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -19208,20 +16382,20 @@ end83:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop98:
+loop96:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R9
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R9
 	MOVQ  16(SP), R10
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end100
+	JNE   end98
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end101
+	JLE   end99
 	LEAQ  (R10), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end101:
+end99:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19229,11 +16403,11 @@ end101:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end102
+	JLE     end100
 	LEAQ    1(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end102:
+end100:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19241,11 +16415,11 @@ end102:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end103
+	JLE     end101
 	LEAQ    2(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end103:
+end101:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19253,11 +16427,11 @@ end103:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end104
+	JLE     end102
 	LEAQ    3(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end104:
+end102:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19265,11 +16439,11 @@ end104:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end105
+	JLE     end103
 	LEAQ    4(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end105:
+end103:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -19277,29 +16451,29 @@ end105:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end106
+	JLE     end104
 	LEAQ    5(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end106:
+end104:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
-	JMP     end99
+	JMP     end97
 
-end100:
+end98:
 	NOP
 	IMUL3Q  $+4, R10, R10
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R10
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end107
+	JLE     end105
 	MOVLQSX (R10), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end107:
+end105:
 	NOP
 	LEAQ    (R9)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19307,11 +16481,11 @@ end107:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end108
+	JLE     end106
 	MOVLQSX 4(R10), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end108:
+end106:
 	NOP
 	LEAQ    (R9)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -19319,11 +16493,11 @@ end108:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end109
+	JLE     end107
 	MOVLQSX 8(R10), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end109:
+end107:
 	NOP
 	LEAQ    (R9)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19331,11 +16505,11 @@ end109:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end110
+	JLE     end108
 	MOVLQSX 12(R10), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end110:
+end108:
 	NOP
 	LEAQ    (R9)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -19343,11 +16517,11 @@ end110:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end111
+	JLE     end109
 	MOVLQSX 16(R10), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end111:
+end109:
 	NOP
 	LEAQ    (R9)(R8*1), R11
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -19355,30 +16529,30 @@ end111:
 	MOVQ    R11, R8
 	MOVQ    $-1, R11
 	CMPQ    8(SP), $+5
-	JLE     end112
+	JLE     end110
 	MOVLQSX 20(R10), R10
 	MOVQ    R10, R11
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R11
 
-end112:
+end110:
 	NOP
 	LEAQ    (R9)(R11*1), R9
 	CMPQ    R11, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R9
 
-end99:
+end97:
 	NOP
 	MOVQ $+0, R10
 	MOVQ gemmArgs_bStride+0(AX), R11
 	CMPQ R10, 424(SP)
-	JGE  end113
+	JGE  end111
 
-loop114:
+loop112:
 	NOP
 	MOVQ       R10, R12
 	ANDQ       $+63, R12
 	CMPQ       R12, $+0
-	JNE        end115
+	JNE        end113
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R12
 	IMUL3Q     $+6, R12, R12
 	ADDQ       R10, R12
@@ -19390,9 +16564,25 @@ loop114:
 	PREFETCHT0 (R9)(R12*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R12
 	CMPQ       R12, gemmArgs_weights+stream_end+0(AX)
-	JCC        end116
+	JCC        end114
 	MOVQ       R12, R13
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R13
+
+loop115:
+	NOP
+	PREFETCHT1 (R12)
+	ADDQ       $+64, R12
+	CMPQ       R12, R13
+	JCS        loop115
+	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+
+end114:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	JCC  end116
+	MOVQ R12, R13
+	ADDQ gemmArgs_data+stream_step+0(AX), R13
 
 loop117:
 	NOP
@@ -19400,15 +16590,15 @@ loop117:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop117
-	MOVQ       R12, gemmArgs_weights+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
 
 end116:
 	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_data+stream_end+0(AX)
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
+	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
 	JCC  end118
 	MOVQ R12, R13
-	ADDQ gemmArgs_data+stream_step+0(AX), R13
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
 loop119:
 	NOP
@@ -19416,28 +16606,12 @@ loop119:
 	ADDQ       $+64, R12
 	CMPQ       R12, R13
 	JCS        loop119
-	MOVQ       R12, gemmArgs_data+stream_at+0(AX)
+	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
 
 end118:
 	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R12
-	CMPQ R12, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end120
-	MOVQ R12, R13
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R13
 
-loop121:
-	NOP
-	PREFETCHT1 (R12)
-	ADDQ       $+64, R12
-	CMPQ       R12, R13
-	JCS        loop121
-	MOVQ       R12, gemmArgs_nextRows+stream_at+0(AX)
-
-end120:
-	NOP
-
-end115:
+end113:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -19581,14 +16755,14 @@ end115:
 	ADDQ         R11, CX
 	ADDQ         $+16, R10
 	CMPQ         R10, 424(SP)
-	JLT          loop114
+	JLT          loop112
 
-end113:
+end111:
 	NOP
 	CMPQ R10, gemmArgs_depth+0(AX)
-	JGE  end122
+	JGE  end120
 
-loop123:
+loop121:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -19627,15 +16801,15 @@ loop123:
 	ADDQ         R11, CX
 	ADDQ         $+4, R10
 	CMPQ         R10, gemmArgs_depth+0(AX)
-	JLT          loop123
+	JLT          loop121
 
-end122:
+end120:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop98
+	JGT          loop96
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -19715,7 +16889,7 @@ end122:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end124
+	JEQ          end122
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -19773,10 +16947,10 @@ end122:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end124:
+end122:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end126
+	JEQ       end124
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -19831,9 +17005,9 @@ end124:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end125
+	JMP       end123
 
-end126:
+end124:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -19867,235 +17041,10 @@ end126:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-end125:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end127
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end127:
+end123:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end128
+	JEQ       end125
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -20151,10 +17100,10 @@ end127:
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end128:
+end125:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end129
+	JEQ          end126
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -20206,232 +17155,7 @@ end128:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end129:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end130
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end130:
+end126:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -20466,13 +17190,13 @@ end130:
 	ADDQ    $+6, (SP)
 	SUBQ    $+6, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop68
-	JMP     end66
+	JGT     loop66
+	JMP     end64
 
-end67:
+end65:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+32
-	JLE   end132
+	JLE   end128
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+32, CX
 	MOVQ  $-1, DX
@@ -20480,20 +17204,20 @@ end67:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 48 columns.
-loop133:
+loop129:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end135
+	JNE   end131
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end136
+	JLE   end132
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end136:
+end132:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20504,8 +17228,68 @@ end136:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end137
+	JLE        end133
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end133:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end134
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end134:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end135
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end135:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end136
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end136:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end137
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end137:
@@ -20513,77 +17297,17 @@ end137:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end138
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end138:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end139
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end139:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end140
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end140:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end141
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end141:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 72(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end142
+	JLE        end138
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end142:
+end138:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20594,12 +17318,12 @@ end142:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end143
+	JLE        end139
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end143:
+end139:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20608,19 +17332,19 @@ end143:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end134
+	JMP        end130
 
-end135:
+end131:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end144
+	JLE     end140
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
-end144:
+end140:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20631,11 +17355,11 @@ end144:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end145
+	JLE        end141
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end145:
+end141:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20646,11 +17370,11 @@ end145:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end146
+	JLE        end142
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end146:
+end142:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20661,11 +17385,11 @@ end146:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end147
+	JLE        end143
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end147:
+end143:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20676,11 +17400,11 @@ end147:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end148
+	JLE        end144
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end148:
+end144:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20691,11 +17415,11 @@ end148:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end149
+	JLE        end145
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end149:
+end145:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20706,11 +17430,11 @@ end149:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end150
+	JLE        end146
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end150:
+end146:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20721,12 +17445,12 @@ end150:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end151
+	JLE        end147
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end151:
+end147:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -20736,22 +17460,22 @@ end151:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end134:
+end130:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end152
+	JEQ   end148
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end154
+	JNE   end150
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end155
+	JLE   end151
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end155:
+end151:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20762,8 +17486,68 @@ end155:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end156
+	JLE        end152
 	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end152:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end153
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end153:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end154
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end154:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end155
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end155:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end156
+	LEAQ       5(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end156:
@@ -20771,77 +17555,17 @@ end156:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end157
-	LEAQ       2(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end157:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end158
-	LEAQ       3(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end158:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end159
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end159:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end160
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end160:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 136(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end161
+	JLE        end157
 	LEAQ       6(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end161:
+end157:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20852,12 +17576,12 @@ end161:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end162
+	JLE        end158
 	LEAQ       7(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end162:
+end158:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20866,19 +17590,19 @@ end162:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
-	JMP        end153
+	JMP        end149
 
-end154:
+end150:
 	NOP
 	IMUL3Q  $+4, DX, DX
 	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+0
-	JLE     end163
+	JLE     end159
 	MOVLQSX (DX), BX
 	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end163:
+end159:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20889,11 +17613,11 @@ end163:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end164
+	JLE        end160
 	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end164:
+end160:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20904,11 +17628,11 @@ end164:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end165
+	JLE        end161
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end165:
+end161:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20919,11 +17643,11 @@ end165:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end166
+	JLE        end162
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end166:
+end162:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20934,11 +17658,11 @@ end166:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end167
+	JLE        end163
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end167:
+end163:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20949,11 +17673,11 @@ end167:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end168
+	JLE        end164
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end168:
+end164:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20964,11 +17688,11 @@ end168:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end169
+	JLE        end165
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end169:
+end165:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20979,12 +17703,12 @@ end169:
 	PREFETCHT0 128(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end170
+	JLE        end166
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end170:
+end166:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -20994,10 +17718,10 @@ end170:
 	PREFETCHT0 64(CX)
 	PREFETCHT0 128(CX)
 
-end153:
+end149:
 	NOP
 
-end152:
+end148:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -21043,20 +17767,20 @@ end152:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop171:
+loop167:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end173
+	JNE   end169
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end174
+	JLE   end170
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end174:
+end170:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -21064,11 +17788,11 @@ end174:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end175
+	JLE     end171
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end175:
+end171:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -21076,11 +17800,11 @@ end175:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end176
+	JLE     end172
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end176:
+end172:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -21088,11 +17812,11 @@ end176:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end177
+	JLE     end173
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end177:
+end173:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -21100,11 +17824,11 @@ end177:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end178
+	JLE     end174
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end178:
+end174:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -21112,11 +17836,11 @@ end178:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end179
+	JLE     end175
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end179:
+end175:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -21124,11 +17848,11 @@ end179:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end180
+	JLE     end176
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end180:
+end176:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -21136,29 +17860,29 @@ end180:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end181
+	JLE     end177
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end181:
+end177:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end172
+	JMP     end168
 
-end173:
+end169:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end182
+	JLE     end178
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end182:
+end178:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -21166,11 +17890,11 @@ end182:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end183
+	JLE     end179
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end183:
+end179:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -21178,11 +17902,11 @@ end183:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end184
+	JLE     end180
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end184:
+end180:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -21190,11 +17914,11 @@ end184:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end185
+	JLE     end181
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end185:
+end181:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -21202,11 +17926,11 @@ end185:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end186
+	JLE     end182
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end186:
+end182:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -21214,11 +17938,11 @@ end186:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end187
+	JLE     end183
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end187:
+end183:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -21226,11 +17950,11 @@ end187:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end188
+	JLE     end184
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end188:
+end184:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -21238,30 +17962,30 @@ end188:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end189
+	JLE     end185
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end189:
+end185:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end172:
+end168:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end190
+	JGE  end186
 
-loop191:
+loop187:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end192
+	JNE        end188
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -21275,9 +17999,41 @@ loop191:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end193
+	JCC        end189
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
+
+loop190:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop190
+	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+
+end189:
+	NOP
+	MOVQ gemmArgs_data+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_data+stream_end+0(AX)
+	JCC  end191
+	MOVQ R14, R15
+	ADDQ gemmArgs_data+stream_step+0(AX), R15
+
+loop192:
+	NOP
+	PREFETCHT1 (R14)
+	ADDQ       $+64, R14
+	CMPQ       R14, R15
+	JCS        loop192
+	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
+
+end191:
+	NOP
+	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
+	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
+	JCC  end193
+	MOVQ R14, R15
+	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
 loop194:
 	NOP
@@ -21285,44 +18041,12 @@ loop194:
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
 	JCS        loop194
-	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
+	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
 end193:
 	NOP
-	MOVQ gemmArgs_data+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end195
-	MOVQ R14, R15
-	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop196:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop196
-	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
-
-end195:
-	NOP
-	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
-	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end197
-	MOVQ R14, R15
-	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
-
-loop198:
-	NOP
-	PREFETCHT1 (R14)
-	ADDQ       $+64, R14
-	CMPQ       R14, R15
-	JCS        loop198
-	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
-
-end197:
-	NOP
-
-end192:
+end188:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -21470,14 +18194,14 @@ end192:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop191
+	JLT          loop187
 
-end190:
+end186:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end199
+	JGE  end195
 
-loop200:
+loop196:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -21517,15 +18241,15 @@ loop200:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop200
+	JLT          loop196
 
-end199:
+end195:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop171
+	JGT          loop167
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z24
@@ -21604,7 +18328,7 @@ end199:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end201
+	JEQ          end197
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z24
@@ -21664,10 +18388,10 @@ end199:
 	VMULPS       Z24, Z23, Z23
 	VMOVAPS      Z23, Z23
 
-end201:
+end197:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end203
+	JEQ       end199
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -21724,9 +18448,9 @@ end201:
 	VADDPS    Z24, Z22, Z22
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
-	JMP       end202
+	JMP       end198
 
-end203:
+end199:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -21759,235 +18483,10 @@ end203:
 	VADDPS    Z24, Z20, Z20
 	VADDPS    Z24, Z23, Z23
 
-end202:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end204
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end204:
+end198:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end205
+	JEQ       end200
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -22045,10 +18544,10 @@ end204:
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-end205:
+end200:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end206
+	JEQ          end201
 	VBROADCASTSS gemmArgs_lo+0(AX), Z24
 	VBROADCASTSS gemmArgs_hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
@@ -22100,232 +18599,7 @@ end205:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-end206:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end207
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z24
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z24
-	VMAXPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VMAXPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VMAXPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VMAXPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VMAXPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VMAXPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VMAXPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VMAXPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VMAXPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z24
-	VMINPS       Z0, Z24, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z24, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z24, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z24, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z24, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z24, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z24, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z24, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z24, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z24, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z24, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z24, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z24, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z24, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z24, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z24, Z15
-	VMOVAPS      Z15, Z15
-	VMINPS       Z16, Z24, Z16
-	VMOVAPS      Z16, Z16
-	VMINPS       Z17, Z24, Z17
-	VMOVAPS      Z17, Z17
-	VMINPS       Z18, Z24, Z18
-	VMOVAPS      Z18, Z18
-	VMINPS       Z19, Z24, Z19
-	VMOVAPS      Z19, Z19
-	VMINPS       Z20, Z24, Z20
-	VMOVAPS      Z20, Z20
-	VMINPS       Z21, Z24, Z21
-	VMOVAPS      Z21, Z21
-	VMINPS       Z22, Z24, Z22
-	VMOVAPS      Z22, Z22
-	VMINPS       Z23, Z24, Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z24
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z24, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z24, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z24, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z24, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z24, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z24, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z24, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z24, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z24, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z24, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z24, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z24, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z24, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z24, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z24, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z24, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VRNDSCALEPS  $0x08, Z16, Z16
-	VMULPS       Z24, Z16, Z16
-	VMOVAPS      Z16, Z16
-	VRNDSCALEPS  $0x08, Z17, Z17
-	VMULPS       Z24, Z17, Z17
-	VMOVAPS      Z17, Z17
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMULPS       Z24, Z18, Z18
-	VMOVAPS      Z18, Z18
-	VRNDSCALEPS  $0x08, Z19, Z19
-	VMULPS       Z24, Z19, Z19
-	VMOVAPS      Z19, Z19
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMULPS       Z24, Z20, Z20
-	VMOVAPS      Z20, Z20
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VMULPS       Z24, Z21, Z21
-	VMOVAPS      Z21, Z21
-	VRNDSCALEPS  $0x08, Z22, Z22
-	VMULPS       Z24, Z22, Z22
-	VMOVAPS      Z22, Z22
-	VRNDSCALEPS  $0x08, Z23, Z23
-	VMULPS       Z24, Z23, Z23
-	VMOVAPS      Z23, Z23
-
-end207:
+end201:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -22362,13 +18636,13 @@ end207:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop133
-	JMP     end131
+	JGT     loop129
+	JMP     end127
 
-end132:
+end128:
 	NOP
 	CMPQ  gemmArgs_columns+0(AX), $+16
-	JLE   end209
+	JLE   end203
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+16, CX
 	MOVQ  $-1, DX
@@ -22376,20 +18650,20 @@ end132:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 32 columns.
-loop210:
+loop204:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end212
+	JNE   end206
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end213
+	JLE   end207
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
 
-end213:
+end207:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22399,11 +18673,11 @@ end213:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end214
+	JLE        end208
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end214:
+end208:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22413,11 +18687,11 @@ end214:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end215
+	JLE        end209
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end215:
+end209:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22427,8 +18701,99 @@ end215:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end216
+	JLE        end210
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end210:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end211
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end211:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end212
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end212:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end213
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end213:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end214
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end214:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end205
+
+end206:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end215
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
+
+end215:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end216
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end216:
@@ -22436,107 +18801,16 @@ end216:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
 	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end217
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end217:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end218
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end218:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end219
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end219:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end220
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end220:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end211
-
-end212:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end221
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end221:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end222
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end222:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end223
+	JLE        end217
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end223:
+end217:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22546,11 +18820,11 @@ end223:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end224
+	JLE        end218
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end224:
+end218:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22560,11 +18834,11 @@ end224:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end225
+	JLE        end219
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end225:
+end219:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22574,11 +18848,11 @@ end225:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end226
+	JLE        end220
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end226:
+end220:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22588,11 +18862,11 @@ end226:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end227
+	JLE        end221
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end227:
+end221:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22602,12 +18876,12 @@ end227:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end228
+	JLE        end222
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
-end228:
+end222:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
@@ -22616,22 +18890,22 @@ end228:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end211:
+end205:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end229
+	JEQ   end223
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end231
+	JNE   end225
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end232
+	JLE   end226
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end232:
+end226:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22641,11 +18915,11 @@ end232:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
-	JLE        end233
+	JLE        end227
 	LEAQ       1(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end233:
+end227:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22655,11 +18929,11 @@ end233:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end234
+	JLE        end228
 	LEAQ       2(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end234:
+end228:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22669,8 +18943,99 @@ end234:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end235
+	JLE        end229
 	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end229:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end230
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end230:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end231
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end231:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end232
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end232:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end233
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end233:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        end224
+
+end225:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end234
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end234:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end235
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end235:
@@ -22678,107 +19043,16 @@ end235:
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
 	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end236
-	LEAQ       4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end236:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end237
-	LEAQ       5(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end237:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end238
-	LEAQ       6(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end238:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end239
-	LEAQ       7(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end239:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-	PREFETCHT0 64(CX)
-	JMP        end230
-
-end231:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end240
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end240:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end241
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end241:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
-	JLE        end242
+	JLE        end236
 	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end242:
+end236:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22788,11 +19062,11 @@ end242:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
-	JLE        end243
+	JLE        end237
 	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end243:
+end237:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22802,11 +19076,11 @@ end243:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
-	JLE        end244
+	JLE        end238
 	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end244:
+end238:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22816,11 +19090,11 @@ end244:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
-	JLE        end245
+	JLE        end239
 	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end245:
+end239:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22830,11 +19104,11 @@ end245:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
-	JLE        end246
+	JLE        end240
 	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end246:
+end240:
 	NOP
 	LEAQ       (CX)(BX*1), SI
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22844,12 +19118,12 @@ end246:
 	PREFETCHT0 64(SI)
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
-	JLE        end247
+	JLE        end241
 	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
-end247:
+end241:
 	NOP
 	LEAQ       (CX)(BX*1), CX
 	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
@@ -22858,10 +19132,10 @@ end247:
 	PREFETCHT0 (CX)
 	PREFETCHT0 64(CX)
 
-end230:
+end224:
 	NOP
 
-end229:
+end223:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -22896,20 +19170,20 @@ end229:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop248:
+loop242:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end250
+	JNE   end244
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end251
+	JLE   end245
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
 
-end251:
+end245:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -22917,11 +19191,11 @@ end251:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end252
+	JLE     end246
 	LEAQ    1(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end252:
+end246:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -22929,11 +19203,11 @@ end252:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end253
+	JLE     end247
 	LEAQ    2(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end253:
+end247:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -22941,11 +19215,11 @@ end253:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end254
+	JLE     end248
 	LEAQ    3(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end254:
+end248:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -22953,11 +19227,11 @@ end254:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end255
+	JLE     end249
 	LEAQ    4(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end255:
+end249:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -22965,11 +19239,11 @@ end255:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end256
+	JLE     end250
 	LEAQ    5(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end256:
+end250:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -22977,11 +19251,11 @@ end256:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end257
+	JLE     end251
 	LEAQ    6(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end257:
+end251:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -22989,29 +19263,29 @@ end257:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end258
+	JLE     end252
 	LEAQ    7(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end258:
+end252:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end249
+	JMP     end243
 
-end250:
+end244:
 	NOP
 	IMUL3Q  $+4, R12, R12
 	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
 	MOVQ    $-1, DX
 	CMPQ    8(SP), $+0
-	JLE     end259
+	JLE     end253
 	MOVLQSX (R12), DX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
-end259:
+end253:
 	NOP
 	LEAQ    (R11)(DX*1), BX
 	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
@@ -23019,11 +19293,11 @@ end259:
 	MOVQ    BX, DX
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
-	JLE     end260
+	JLE     end254
 	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
-end260:
+end254:
 	NOP
 	LEAQ    (R11)(BX*1), SI
 	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
@@ -23031,11 +19305,11 @@ end260:
 	MOVQ    SI, BX
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
-	JLE     end261
+	JLE     end255
 	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
-end261:
+end255:
 	NOP
 	LEAQ    (R11)(SI*1), DI
 	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
@@ -23043,11 +19317,11 @@ end261:
 	MOVQ    DI, SI
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
-	JLE     end262
+	JLE     end256
 	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
-end262:
+end256:
 	NOP
 	LEAQ    (R11)(DI*1), R8
 	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
@@ -23055,11 +19329,11 @@ end262:
 	MOVQ    R8, DI
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
-	JLE     end263
+	JLE     end257
 	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
-end263:
+end257:
 	NOP
 	LEAQ    (R11)(R8*1), R9
 	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
@@ -23067,11 +19341,11 @@ end263:
 	MOVQ    R9, R8
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
-	JLE     end264
+	JLE     end258
 	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
-end264:
+end258:
 	NOP
 	LEAQ    (R11)(R9*1), R10
 	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
@@ -23079,11 +19353,11 @@ end264:
 	MOVQ    R10, R9
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
-	JLE     end265
+	JLE     end259
 	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
-end265:
+end259:
 	NOP
 	LEAQ    (R11)(R10*1), R13
 	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
@@ -23091,30 +19365,30 @@ end265:
 	MOVQ    R13, R10
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
-	JLE     end266
+	JLE     end260
 	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
-end266:
+end260:
 	NOP
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
 
-end249:
+end243:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end267
+	JGE  end261
 
-loop268:
+loop262:
 	NOP
 	MOVQ       R12, R14
 	ANDQ       $+63, R14
 	CMPQ       R14, $+0
-	JNE        end269
+	JNE        end263
 	MOVQ       gemmArgs_a+rowTable_stride+0(AX), R14
 	IMUL3Q     $+8, R14, R14
 	ADDQ       R12, R14
@@ -23128,54 +19402,54 @@ loop268:
 	PREFETCHT0 (R11)(R14*1)
 	MOVQ       gemmArgs_weights+stream_at+0(AX), R14
 	CMPQ       R14, gemmArgs_weights+stream_end+0(AX)
-	JCC        end270
+	JCC        end264
 	MOVQ       R14, R15
 	ADDQ       gemmArgs_weights+stream_step+0(AX), R15
 
-loop271:
+loop265:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop271
+	JCS        loop265
 	MOVQ       R14, gemmArgs_weights+stream_at+0(AX)
 
-end270:
+end264:
 	NOP
 	MOVQ gemmArgs_data+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_data+stream_end+0(AX)
-	JCC  end272
+	JCC  end266
 	MOVQ R14, R15
 	ADDQ gemmArgs_data+stream_step+0(AX), R15
 
-loop273:
+loop267:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop273
+	JCS        loop267
 	MOVQ       R14, gemmArgs_data+stream_at+0(AX)
 
-end272:
+end266:
 	NOP
 	MOVQ gemmArgs_nextRows+stream_at+0(AX), R14
 	CMPQ R14, gemmArgs_nextRows+stream_end+0(AX)
-	JCC  end274
+	JCC  end268
 	MOVQ R14, R15
 	ADDQ gemmArgs_nextRows+stream_step+0(AX), R15
 
-loop275:
+loop269:
 	NOP
 	PREFETCHT1 (R14)
 	ADDQ       $+64, R14
 	CMPQ       R14, R15
-	JCS        loop275
+	JCS        loop269
 	MOVQ       R14, gemmArgs_nextRows+stream_at+0(AX)
 
-end274:
+end268:
 	NOP
 
-end269:
+end263:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -23287,14 +19561,14 @@ end269:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop268
+	JLT          loop262
 
-end267:
+end261:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end276
+	JGE  end270
 
-loop277:
+loop271:
 	NOP
 	VMOVUPS      (CX), Z16
 	VMOVUPS.Z    64(CX), K1, Z17
@@ -23325,15 +19599,15 @@ loop277:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop277
+	JLT          loop271
 
-end276:
+end270:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop248
+	JGT          loop242
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS      (CX), Z16
@@ -23387,7 +19661,7 @@ end276:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end278
+	JEQ          end272
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z16
@@ -23431,10 +19705,10 @@ end276:
 	VMULPS       Z16, Z15, Z15
 	VMOVAPS      Z15, Z15
 
-end278:
+end272:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end280
+	JEQ       end274
 	MOVQ      32(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -23475,9 +19749,9 @@ end278:
 	VADDPS    Z16, Z14, Z14
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
-	JMP       end279
+	JMP       end273
 
-end280:
+end274:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -23501,163 +19775,10 @@ end280:
 	VADDPS    Z16, Z13, Z13
 	VADDPS    Z16, Z15, Z15
 
-end279:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end281
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z16
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z16
-	VMAXPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z16
-	VMINPS       Z0, Z16, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z16, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z16, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z16, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z16, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z16, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z16, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z16, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z16, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z16, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z16, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z16, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z16, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z16, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z16, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z16, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z16
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-
-end281:
+end273:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end282
+	JEQ       end275
 	MOVQ      96(SP), CX
 	VMOVUPS   (CX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -23699,10 +19820,10 @@ end281:
 	VMOVUPS.Z 64(CX), K1, Z16
 	VADDPS    Z16, Z15, Z15
 
-end282:
+end275:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end283
+	JEQ          end276
 	VBROADCASTSS gemmArgs_lo+0(AX), Z16
 	VBROADCASTSS gemmArgs_hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -23738,160 +19859,7 @@ end282:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-end283:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end284
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z16
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z16
-	VMAXPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VMAXPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VMAXPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VMAXPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VMAXPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VMAXPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VMAXPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VMAXPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VMAXPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z16
-	VMINPS       Z0, Z16, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z16, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z16, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z16, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z16, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z16, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z16, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z16, Z7
-	VMOVAPS      Z7, Z7
-	VMINPS       Z8, Z16, Z8
-	VMOVAPS      Z8, Z8
-	VMINPS       Z9, Z16, Z9
-	VMOVAPS      Z9, Z9
-	VMINPS       Z10, Z16, Z10
-	VMOVAPS      Z10, Z10
-	VMINPS       Z11, Z16, Z11
-	VMOVAPS      Z11, Z11
-	VMINPS       Z12, Z16, Z12
-	VMOVAPS      Z12, Z12
-	VMINPS       Z13, Z16, Z13
-	VMOVAPS      Z13, Z13
-	VMINPS       Z14, Z16, Z14
-	VMOVAPS      Z14, Z14
-	VMINPS       Z15, Z16, Z15
-	VMOVAPS      Z15, Z15
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z16
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z16, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z16, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z16, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z16, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z16, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z16, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z16, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z16, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VMULPS       Z16, Z8, Z8
-	VMOVAPS      Z8, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VMULPS       Z16, Z9, Z9
-	VMOVAPS      Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VMULPS       Z16, Z10, Z10
-	VMOVAPS      Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VMULPS       Z16, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VRNDSCALEPS  $0x08, Z12, Z12
-	VMULPS       Z16, Z12, Z12
-	VMOVAPS      Z12, Z12
-	VRNDSCALEPS  $0x08, Z13, Z13
-	VMULPS       Z16, Z13, Z13
-	VMOVAPS      Z13, Z13
-	VRNDSCALEPS  $0x08, Z14, Z14
-	VMULPS       Z16, Z14, Z14
-	VMOVAPS      Z14, Z14
-	VRNDSCALEPS  $0x08, Z15, Z15
-	VMULPS       Z16, Z15, Z15
-	VMOVAPS      Z15, Z15
-
-end284:
+end276:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, (CX)
@@ -23920,10 +19888,10 @@ end284:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop210
-	JMP     end208
+	JGT     loop204
+	JMP     end202
 
-end209:
+end203:
 	NOP
 	MOVQ  gemmArgs_columns+0(AX), CX
 	SUBQ  $+0, CX
@@ -23932,18 +19900,129 @@ end209:
 	KMOVW DX, K1
 
 	// Tiles of 8 rows by 16 columns.
-loop285:
+loop277:
 	NOP
 	MOVQ  gemmArgs_c+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_c+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_c+rowTable_index+0(AX), $+0
-	JNE   end287
+	JNE   end279
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end288
+	JLE   end280
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_c+rowTable_stride+0(AX), BX
+
+end280:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 32(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end281
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end281:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 40(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end282
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end282:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 48(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end283
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end283:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 56(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end284
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end284:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 64(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end285
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end285:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 72(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end286
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end286:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), SI
+	MOVQ       SI, 80(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end287
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
+
+end287:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
+	CMOVQCC    416(SP), CX
+	MOVQ       CX, 88(SP)
+	PREFETCHT0 (CX)
+	JMP        end278
+
+end279:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end288
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
 
 end288:
 	NOP
@@ -23955,7 +20034,7 @@ end288:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end289
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end289:
@@ -23968,7 +20047,7 @@ end289:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end290
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end290:
@@ -23981,7 +20060,7 @@ end290:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end291
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end291:
@@ -23994,7 +20073,7 @@ end291:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end292
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end292:
@@ -24007,7 +20086,7 @@ end292:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end293
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end293:
@@ -24020,7 +20099,7 @@ end293:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end294
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
 end294:
@@ -24033,7 +20112,7 @@ end294:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end295
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
 
@@ -24044,132 +20123,132 @@ end295:
 	CMOVQCC    416(SP), CX
 	MOVQ       CX, 88(SP)
 	PREFETCHT0 (CX)
-	JMP        end286
 
-end287:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_c+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end296
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_c+rowTable_stride+0(AX), BX
-
-end296:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 32(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end297
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end297:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 40(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end298
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end298:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 48(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end299
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end299:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 56(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end300
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end300:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 64(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end301
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end301:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 72(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end302
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end302:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), SI
-	MOVQ       SI, 80(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end303
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_c+rowTable_stride+0(AX), BX
-
-end303:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_c+rowTable_limit+0(AX)
-	CMOVQCC    416(SP), CX
-	MOVQ       CX, 88(SP)
-	PREFETCHT0 (CX)
-
-end286:
+end278:
 	NOP
 	CMPQ  gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ   end304
+	JEQ   end296
 	MOVQ  gemmArgs_residual+rowTable_base+0(AX), CX
 	ADDQ  gemmArgs_residual+rowTable_skip+0(AX), CX
 	MOVQ  (SP), DX
 	CMPQ  gemmArgs_residual+rowTable_index+0(AX), $+0
-	JNE   end306
+	JNE   end298
 	MOVQ  $-1, BX
 	CMPQ  8(SP), $+0
-	JLE   end307
+	JLE   end299
 	LEAQ  (DX), BX
 	IMULQ gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end299:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 96(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+1
+	JLE        end300
+	LEAQ       1(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end300:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 104(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+2
+	JLE        end301
+	LEAQ       2(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end301:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 112(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+3
+	JLE        end302
+	LEAQ       3(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end302:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 120(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+4
+	JLE        end303
+	LEAQ       4(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end303:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 128(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+5
+	JLE        end304
+	LEAQ       5(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end304:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 136(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+6
+	JLE        end305
+	LEAQ       6(DX), BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end305:
+	NOP
+	LEAQ       (CX)(BX*1), SI
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), SI
+	MOVQ       SI, 144(SP)
+	PREFETCHT0 (SI)
+	MOVQ       $-1, BX
+	CMPQ       8(SP), $+7
+	JLE        end306
+	LEAQ       7(DX), DX
+	MOVQ       DX, BX
+	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
+
+end306:
+	NOP
+	LEAQ       (CX)(BX*1), CX
+	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
+	CMOVQCC    gemmArgs_zeros+0(AX), CX
+	MOVQ       CX, 152(SP)
+	PREFETCHT0 (CX)
+	JMP        end297
+
+end298:
+	NOP
+	IMUL3Q  $+4, DX, DX
+	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+0
+	JLE     end307
+	MOVLQSX (DX), BX
+	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end307:
 	NOP
@@ -24181,7 +20260,7 @@ end307:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+1
 	JLE        end308
-	LEAQ       1(DX), BX
+	MOVLQSX    4(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end308:
@@ -24194,7 +20273,7 @@ end308:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+2
 	JLE        end309
-	LEAQ       2(DX), BX
+	MOVLQSX    8(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end309:
@@ -24207,7 +20286,7 @@ end309:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+3
 	JLE        end310
-	LEAQ       3(DX), BX
+	MOVLQSX    12(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end310:
@@ -24220,7 +20299,7 @@ end310:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+4
 	JLE        end311
-	LEAQ       4(DX), BX
+	MOVLQSX    16(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end311:
@@ -24233,7 +20312,7 @@ end311:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+5
 	JLE        end312
-	LEAQ       5(DX), BX
+	MOVLQSX    20(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end312:
@@ -24246,7 +20325,7 @@ end312:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+6
 	JLE        end313
-	LEAQ       6(DX), BX
+	MOVLQSX    24(DX), BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
 end313:
@@ -24259,7 +20338,7 @@ end313:
 	MOVQ       $-1, BX
 	CMPQ       8(SP), $+7
 	JLE        end314
-	LEAQ       7(DX), DX
+	MOVLQSX    28(DX), DX
 	MOVQ       DX, BX
 	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
 
@@ -24270,122 +20349,11 @@ end314:
 	CMOVQCC    gemmArgs_zeros+0(AX), CX
 	MOVQ       CX, 152(SP)
 	PREFETCHT0 (CX)
-	JMP        end305
 
-end306:
-	NOP
-	IMUL3Q  $+4, DX, DX
-	ADDQ    gemmArgs_residual+rowTable_index+0(AX), DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+0
-	JLE     end315
-	MOVLQSX (DX), BX
-	IMULQ   gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end315:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 96(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+1
-	JLE        end316
-	MOVLQSX    4(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end316:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 104(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+2
-	JLE        end317
-	MOVLQSX    8(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end317:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 112(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+3
-	JLE        end318
-	MOVLQSX    12(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end318:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 120(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+4
-	JLE        end319
-	MOVLQSX    16(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end319:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 128(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+5
-	JLE        end320
-	MOVLQSX    20(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end320:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 136(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+6
-	JLE        end321
-	MOVLQSX    24(DX), BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end321:
-	NOP
-	LEAQ       (CX)(BX*1), SI
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), SI
-	MOVQ       SI, 144(SP)
-	PREFETCHT0 (SI)
-	MOVQ       $-1, BX
-	CMPQ       8(SP), $+7
-	JLE        end322
-	MOVLQSX    28(DX), DX
-	MOVQ       DX, BX
-	IMULQ      gemmArgs_residual+rowTable_stride+0(AX), BX
-
-end322:
-	NOP
-	LEAQ       (CX)(BX*1), CX
-	CMPQ       BX, gemmArgs_residual+rowTable_limit+0(AX)
-	CMOVQCC    gemmArgs_zeros+0(AX), CX
-	MOVQ       CX, 152(SP)
-	PREFETCHT0 (CX)
-
-end305:
+end297:
 	NOP
 
-end304:
+end296:
 	NOP
 	MOVQ      gemmArgs_offsetsBefore+0(AX), CX
 	ADDQ      gemmArgs_c+rowTable_skip+0(AX), CX
@@ -24409,18 +20377,120 @@ end304:
 	MOVQ      gemmArgs_taps+0(AX), DX
 	MOVQ      DX, 24(SP)
 
-loop323:
+loop315:
 	NOP
 	MOVQ  gemmArgs_a+rowTable_base+0(AX), R11
 	ADDQ  gemmArgs_a+rowTable_skip+0(AX), R11
 	MOVQ  16(SP), R12
 	CMPQ  gemmArgs_a+rowTable_index+0(AX), $+0
-	JNE   end325
+	JNE   end317
 	MOVQ  $-1, DX
 	CMPQ  8(SP), $+0
-	JLE   end326
+	JLE   end318
 	LEAQ  (R12), DX
 	IMULQ gemmArgs_a+rowTable_stride+0(AX), DX
+
+end318:
+	NOP
+	LEAQ    (R11)(DX*1), BX
+	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), BX
+	MOVQ    BX, DX
+	MOVQ    $-1, BX
+	CMPQ    8(SP), $+1
+	JLE     end319
+	LEAQ    1(R12), BX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
+
+end319:
+	NOP
+	LEAQ    (R11)(BX*1), SI
+	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), SI
+	MOVQ    SI, BX
+	MOVQ    $-1, SI
+	CMPQ    8(SP), $+2
+	JLE     end320
+	LEAQ    2(R12), SI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
+
+end320:
+	NOP
+	LEAQ    (R11)(SI*1), DI
+	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), DI
+	MOVQ    DI, SI
+	MOVQ    $-1, DI
+	CMPQ    8(SP), $+3
+	JLE     end321
+	LEAQ    3(R12), DI
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
+
+end321:
+	NOP
+	LEAQ    (R11)(DI*1), R8
+	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R8
+	MOVQ    R8, DI
+	MOVQ    $-1, R8
+	CMPQ    8(SP), $+4
+	JLE     end322
+	LEAQ    4(R12), R8
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
+
+end322:
+	NOP
+	LEAQ    (R11)(R8*1), R9
+	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R9
+	MOVQ    R9, R8
+	MOVQ    $-1, R9
+	CMPQ    8(SP), $+5
+	JLE     end323
+	LEAQ    5(R12), R9
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
+
+end323:
+	NOP
+	LEAQ    (R11)(R9*1), R10
+	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R10
+	MOVQ    R10, R9
+	MOVQ    $-1, R10
+	CMPQ    8(SP), $+6
+	JLE     end324
+	LEAQ    6(R12), R10
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
+
+end324:
+	NOP
+	LEAQ    (R11)(R10*1), R13
+	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R13
+	MOVQ    R13, R10
+	MOVQ    $-1, R13
+	CMPQ    8(SP), $+7
+	JLE     end325
+	LEAQ    7(R12), R12
+	MOVQ    R12, R13
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
+
+end325:
+	NOP
+	LEAQ    (R11)(R13*1), R11
+	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
+	CMOVQCC gemmArgs_padding+0(AX), R11
+	JMP     end316
+
+end317:
+	NOP
+	IMUL3Q  $+4, R12, R12
+	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
+	MOVQ    $-1, DX
+	CMPQ    8(SP), $+0
+	JLE     end326
+	MOVLQSX (R12), DX
+	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
 
 end326:
 	NOP
@@ -24431,7 +20501,7 @@ end326:
 	MOVQ    $-1, BX
 	CMPQ    8(SP), $+1
 	JLE     end327
-	LEAQ    1(R12), BX
+	MOVLQSX 4(R12), BX
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
 
 end327:
@@ -24443,7 +20513,7 @@ end327:
 	MOVQ    $-1, SI
 	CMPQ    8(SP), $+2
 	JLE     end328
-	LEAQ    2(R12), SI
+	MOVLQSX 8(R12), SI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
 
 end328:
@@ -24455,7 +20525,7 @@ end328:
 	MOVQ    $-1, DI
 	CMPQ    8(SP), $+3
 	JLE     end329
-	LEAQ    3(R12), DI
+	MOVLQSX 12(R12), DI
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
 
 end329:
@@ -24467,7 +20537,7 @@ end329:
 	MOVQ    $-1, R8
 	CMPQ    8(SP), $+4
 	JLE     end330
-	LEAQ    4(R12), R8
+	MOVLQSX 16(R12), R8
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
 
 end330:
@@ -24479,7 +20549,7 @@ end330:
 	MOVQ    $-1, R9
 	CMPQ    8(SP), $+5
 	JLE     end331
-	LEAQ    5(R12), R9
+	MOVLQSX 20(R12), R9
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
 
 end331:
@@ -24491,7 +20561,7 @@ end331:
 	MOVQ    $-1, R10
 	CMPQ    8(SP), $+6
 	JLE     end332
-	LEAQ    6(R12), R10
+	MOVLQSX 24(R12), R10
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
 
 end332:
@@ -24503,7 +20573,7 @@ end332:
 	MOVQ    $-1, R13
 	CMPQ    8(SP), $+7
 	JLE     end333
-	LEAQ    7(R12), R12
+	MOVLQSX 28(R12), R12
 	MOVQ    R12, R13
 	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
 
@@ -24512,117 +20582,15 @@ end333:
 	LEAQ    (R11)(R13*1), R11
 	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
 	CMOVQCC gemmArgs_padding+0(AX), R11
-	JMP     end324
 
-end325:
-	NOP
-	IMUL3Q  $+4, R12, R12
-	ADDQ    gemmArgs_a+rowTable_index+0(AX), R12
-	MOVQ    $-1, DX
-	CMPQ    8(SP), $+0
-	JLE     end334
-	MOVLQSX (R12), DX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DX
-
-end334:
-	NOP
-	LEAQ    (R11)(DX*1), BX
-	CMPQ    DX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), BX
-	MOVQ    BX, DX
-	MOVQ    $-1, BX
-	CMPQ    8(SP), $+1
-	JLE     end335
-	MOVLQSX 4(R12), BX
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), BX
-
-end335:
-	NOP
-	LEAQ    (R11)(BX*1), SI
-	CMPQ    BX, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), SI
-	MOVQ    SI, BX
-	MOVQ    $-1, SI
-	CMPQ    8(SP), $+2
-	JLE     end336
-	MOVLQSX 8(R12), SI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), SI
-
-end336:
-	NOP
-	LEAQ    (R11)(SI*1), DI
-	CMPQ    SI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), DI
-	MOVQ    DI, SI
-	MOVQ    $-1, DI
-	CMPQ    8(SP), $+3
-	JLE     end337
-	MOVLQSX 12(R12), DI
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), DI
-
-end337:
-	NOP
-	LEAQ    (R11)(DI*1), R8
-	CMPQ    DI, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R8
-	MOVQ    R8, DI
-	MOVQ    $-1, R8
-	CMPQ    8(SP), $+4
-	JLE     end338
-	MOVLQSX 16(R12), R8
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R8
-
-end338:
-	NOP
-	LEAQ    (R11)(R8*1), R9
-	CMPQ    R8, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R9
-	MOVQ    R9, R8
-	MOVQ    $-1, R9
-	CMPQ    8(SP), $+5
-	JLE     end339
-	MOVLQSX 20(R12), R9
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R9
-
-end339:
-	NOP
-	LEAQ    (R11)(R9*1), R10
-	CMPQ    R9, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R10
-	MOVQ    R10, R9
-	MOVQ    $-1, R10
-	CMPQ    8(SP), $+6
-	JLE     end340
-	MOVLQSX 24(R12), R10
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R10
-
-end340:
-	NOP
-	LEAQ    (R11)(R10*1), R13
-	CMPQ    R10, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R13
-	MOVQ    R13, R10
-	MOVQ    $-1, R13
-	CMPQ    8(SP), $+7
-	JLE     end341
-	MOVLQSX 28(R12), R12
-	MOVQ    R12, R13
-	IMULQ   gemmArgs_a+rowTable_stride+0(AX), R13
-
-end341:
-	NOP
-	LEAQ    (R11)(R13*1), R11
-	CMPQ    R13, gemmArgs_a+rowTable_limit+0(AX)
-	CMOVQCC gemmArgs_padding+0(AX), R11
-
-end324:
+end316:
 	NOP
 	MOVQ $+0, R12
 	MOVQ gemmArgs_bStride+0(AX), R13
 	CMPQ R12, 424(SP)
-	JGE  end342
+	JGE  end334
 
-loop343:
+loop335:
 	NOP
 	MOVQ         R12, R14
 	ANDQ         $+63, R14
@@ -24700,14 +20668,14 @@ loop343:
 	ADDQ         R13, CX
 	ADDQ         $+16, R12
 	CMPQ         R12, 424(SP)
-	JLT          loop343
+	JLT          loop335
 
-end342:
+end334:
 	NOP
 	CMPQ R12, gemmArgs_depth+0(AX)
-	JGE  end344
+	JGE  end336
 
-loop345:
+loop337:
 	NOP
 	VMOVUPS.Z    (CX), K1, Z8
 	VBROADCASTSS (DX)(R12*1), Z9
@@ -24729,15 +20697,15 @@ loop345:
 	ADDQ         R13, CX
 	ADDQ         $+4, R12
 	CMPQ         R12, gemmArgs_depth+0(AX)
-	JLT          loop345
+	JLT          loop337
 
-end344:
+end336:
 	NOP
 	MOVQ         gemmArgs_tapStep+0(AX), DX
 	ADDQ         DX, 16(SP)
 	SUBQ         $+1, 24(SP)
 	CMPQ         24(SP), $+0
-	JGT          loop323
+	JGT          loop315
 	MOVQ         gemmArgs_columnScale+0(AX), CX
 	ADDQ         gemmArgs_c+rowTable_skip+0(AX), CX
 	VMOVUPS.Z    (CX), K1, Z8
@@ -24766,7 +20734,7 @@ end344:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 	CMPQ         gemmArgs_rowScale+0(AX), $+0
-	JEQ          end346
+	JEQ          end338
 	MOVQ         gemmArgs_rowScale+0(AX), CX
 	MOVQ         (SP), DX
 	VBROADCASTSS (CX)(DX*4), Z8
@@ -24794,10 +20762,10 @@ end344:
 	VMULPS       Z8, Z7, Z7
 	VMOVAPS      Z7, Z7
 
-end346:
+end338:
 	NOP
 	CMPQ      gemmArgs_accumulate+0(AX), $+0
-	JEQ       end348
+	JEQ       end340
 	MOVQ      32(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -24822,9 +20790,9 @@ end346:
 	MOVQ      88(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
-	JMP       end347
+	JMP       end339
 
-end348:
+end340:
 	NOP
 	MOVQ      gemmArgs_bias+0(AX), CX
 	CMPQ      CX, $+0
@@ -24839,91 +20807,10 @@ end348:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z8, Z7, Z7
 
-end347:
-	NOP
-	CMPQ         gemmArgs_roundFirst+rounding_wanted+0(AX), $+0
-	JEQ          end349
-	VBROADCASTSS gemmArgs_roundFirst+rounding_perStep+0(AX), Z8
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_low+0(AX), Z8
-	VMAXPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_high+0(AX), Z8
-	VMINPS       Z0, Z8, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z8, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z8, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z8, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z8, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z8, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z8, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z8, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundFirst+rounding_step+0(AX), Z8
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-
-end349:
+end339:
 	NOP
 	CMPQ      gemmArgs_residual+rowTable_base+0(AX), $+0
-	JEQ       end350
+	JEQ       end341
 	MOVQ      96(SP), CX
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z0, Z0
@@ -24949,10 +20836,10 @@ end349:
 	VMOVUPS.Z (CX), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-end350:
+end341:
 	NOP
 	CMPQ         gemmArgs_clamp+0(AX), $+0
-	JEQ          end351
+	JEQ          end342
 	VBROADCASTSS gemmArgs_lo+0(AX), Z8
 	VBROADCASTSS gemmArgs_hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -24972,88 +20859,7 @@ end350:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-end351:
-	NOP
-	CMPQ         gemmArgs_roundLast+rounding_wanted+0(AX), $+0
-	JEQ          end352
-	VBROADCASTSS gemmArgs_roundLast+rounding_perStep+0(AX), Z8
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_low+0(AX), Z8
-	VMAXPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VMAXPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VMAXPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VMAXPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VMAXPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VMAXPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VMAXPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VMAXPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_high+0(AX), Z8
-	VMINPS       Z0, Z8, Z0
-	VMOVAPS      Z0, Z0
-	VMINPS       Z1, Z8, Z1
-	VMOVAPS      Z1, Z1
-	VMINPS       Z2, Z8, Z2
-	VMOVAPS      Z2, Z2
-	VMINPS       Z3, Z8, Z3
-	VMOVAPS      Z3, Z3
-	VMINPS       Z4, Z8, Z4
-	VMOVAPS      Z4, Z4
-	VMINPS       Z5, Z8, Z5
-	VMOVAPS      Z5, Z5
-	VMINPS       Z6, Z8, Z6
-	VMOVAPS      Z6, Z6
-	VMINPS       Z7, Z8, Z7
-	VMOVAPS      Z7, Z7
-	VBROADCASTSS gemmArgs_roundLast+rounding_step+0(AX), Z8
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMULPS       Z8, Z0, Z0
-	VMOVAPS      Z0, Z0
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VMULPS       Z8, Z1, Z1
-	VMOVAPS      Z1, Z1
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VMULPS       Z8, Z2, Z2
-	VMOVAPS      Z2, Z2
-	VRNDSCALEPS  $0x08, Z3, Z3
-	VMULPS       Z8, Z3, Z3
-	VMOVAPS      Z3, Z3
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMULPS       Z8, Z4, Z4
-	VMOVAPS      Z4, Z4
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMULPS       Z8, Z5, Z5
-	VMOVAPS      Z5, Z5
-	VRNDSCALEPS  $0x08, Z6, Z6
-	VMULPS       Z8, Z6, Z6
-	VMOVAPS      Z6, Z6
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VMULPS       Z8, Z7, Z7
-	VMOVAPS      Z7, Z7
-
-end352:
+end342:
 	NOP
 	MOVQ    32(SP), CX
 	VMOVUPS Z0, K1, (CX)
@@ -25074,15 +20880,15 @@ end352:
 	ADDQ    $+8, (SP)
 	SUBQ    $+8, 8(SP)
 	CMPQ    8(SP), $+0
-	JGT     loop285
+	JGT     loop277
 
-end208:
+end202:
 	NOP
 
-end131:
+end127:
 	NOP
 
-end66:
+end64:
 	NOP
 
 end1:

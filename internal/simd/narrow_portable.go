@@ -47,17 +47,9 @@ func integerPanel[A uint8 | int16, B int8 | int16](p *gemmArgs) {
 			}
 			sums[n] += sum
 		}
-		p.roundFirst.apply(sums)
 		p.finish(sums, i)
-		p.roundLast.apply(sums)
 		copy(c, sums)
 	})
-}
-
-func (r *rounding) apply(values []float32) {
-	for i := 0; r.wanted != 0 && i < len(values); i++ {
-		values[i] = nearestLevel(values[i]*r.perStep, r.low, r.high) * r.step
-	}
 }
 
 func nearestLevel(x, low, high float32) float32 {

@@ -410,7 +410,6 @@ func (g *gemm) stepByLanes(sums [][]vec.Vec, a []vec.Int, k, b, stride vec.Int) 
 }
 
 func (g *gemm) finish(sums [][]vec.Vec) {
-	g.round(sums, "roundFirst")
 	g.If(g.hasResidual(), func() {
 		g.eachSum(sums, g.residualRows, func(sum vec.Vec, a vec.Addr, t vec.Tail) { g.AddTo(sum, g.Load(a, t)) })
 	})
@@ -422,6 +421,5 @@ func (g *gemm) finish(sums [][]vec.Vec) {
 			}
 		}
 	})
-	g.round(sums, "roundLast")
 	g.eachSum(sums, g.cRows, func(sum vec.Vec, a vec.Addr, t vec.Tail) { g.Store(a, sum, t) })
 }

@@ -24,6 +24,7 @@ var families = []vec.Family{
 	filterFamily,
 	narrowFamily,
 	headsFamily,
+	levelsFamily,
 }
 
 // onlyX86 marks the kernels that NEON leaves to their portable twins.

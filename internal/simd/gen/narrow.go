@@ -1,8 +1,6 @@
 package main
 
 import (
-	"slices"
-
 	"github.com/bevrt/bevrt/internal/simd/gen/vec"
 )
 
@@ -69,26 +67,6 @@ func (g *gemm) integerSums() [][]vec.Vec {
 		g.eachColumn(sums, func(offset int, t vec.Tail) vec.Vec { return g.Load(bias.At(offset), t) }, g.AddTo)
 	})
 	return sums
-}
-
-// round takes an integer kernel's results to the levels that an argument describes, if it is wanted.
-func (g *gemm) round(sums [][]vec.Vec, argument string) {
-	if !g.integer {
-		return
-	}
-	field := func(name string) vec.Addr { return g.args.Field("gemmArgs_"+argument, "rounding_"+name) }
-	each := func(name string, f func(sum, constant vec.Vec) vec.Vec) {
-		constant := g.Broadcast(field(name))
-		for _, sum := range slices.Concat(sums...) {
-			g.Assign(sum, f(sum, constant))
-		}
-	}
-	g.If(vec.Is(field("wanted"), vec.Ne, vec.Imm(0)), func() {
-		each("perStep", g.Mul)
-		each("low", func(sum, low vec.Vec) vec.Vec { return g.Max(low, sum) })
-		each("high", g.Min)
-		each("step", func(sum, step vec.Vec) vec.Vec { return g.Mul(g.Round(sum, vec.Nearest), step) })
-	})
 }
 
 // eachColumn visits every sum with the value that load gives for its columns.

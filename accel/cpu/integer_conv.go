@@ -1,0 +1,232 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/bevrt/bevrt/internal/simd"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// integerConv is [directConv] on levels. It also serves products, depthwise filters and maxima.
+type integerConv struct {
+	*convolution
+	phases  []phase
+	weights []*simd.LevelWeights // for each phase; none for a maximum
+	finish  *simd.Finish
+	columns int
+	zero    byte
+	// joined says that a whole line of the filter is one tap, which meets one run of the input.
+	// Rows that are joined, widened or not whole words are read from a copy.
+	joined, copied bool
+}
+
+// joinedChannels is the channel count from which a pixel is worth a tap of its own.
+const joinedChannels = 48
+
+func newIntegerConv(b *Build, l *integerLayer) (ops.Kernel, error) {
+	k := &integerConv{convolution: l.convolution, finish: simd.NewFinish(l.isa, l.ending), columns: l.columns, zero: byte(-l.input.Low)}
+	shape, depth := *l.convolution, l.inputs
+	if l.depthwise() {
+		depth = 0
+	} else {
+		k.joined = !l.transposed && l.inputs < joinedChannels && l.kernel[2] > 1 && l.dilation[2] == 1 && l.stride[2] <= l.kernel[2]
+		k.copied = k.joined || l.inputs%4 != 0 || l.isa.WidensLevels()
+	}
+	if k.joined {
+		shape.kernel[2], depth = 1, l.kernel[2]*l.inputs
+	}
+	if k.copied && l.rank > 0 && l.inputs < stagedChannels {
+		b.In(0).Layout = ops.Layout{Slack: ops.Strided}
+	}
+	k.phases = shape.arrangeTaps()
+	for _, p := range k.phases {
+		k.weights = append(k.weights, simd.NewLevelWeights(l.isa, l.input, len(p.taps), depth, l.columns, Alloc[uint32]))
+	}
+	depth = max(depth, 1)
+	return k, b.For(Blocks(l.columns, l.isa.LevelWidth()), func(w *Worker, panel int) {
+		room := Scratch[int8](w, len(l.column(0)))
+		for n, end := Block(l.columns, l.isa.LevelWidth(), panel); n < end; n++ {
+			for i, p := range k.phases {
+				column := room[:0]
+				for _, tap := range p.members {
+					column = append(column, l.column(n)[tap*depth:][:depth]...)
+				}
+				k.weights[i].SetColumn(n, column)
+			}
+		}
+	})
+}
+
+// poolWindow is a pool as a convolution's window.
+type poolWindow struct{ std.Pool }
+
+func (p poolWindow) Geometry(x, _ tensor.Shape) std.Geometry { return p.Pool.Geometry(x) }
+
+// mostPoolTaps bounds the index of a task.
+const mostPoolTaps = 1 << 12
+
+func bytePoolKernel(b *Build, op std.Pool) ops.Kernel {
+	channels, known := b.In(0).Dim(1).Int()
+	if window := tensor.Shape(op.KernelShape); !known || b.Out(0) == nil || b.Out(1) != nil || window.Validate() != nil || window.Size() > mostPoolTaps {
+		return nil
+	}
+	c := pointwise(b.ISA.ForLevels(), 1, 1)
+	c.op, c.rank = poolWindow{op}, len(op.KernelShape)
+	for axis, span := range op.Geometry(b.In(0).Window.Shape()) {
+		c.kernel[axis], c.stride[axis], c.dilation[axis] = span.Kernel, span.Stride, span.Dilation
+	}
+	layOut(b, ops.Layout{Order: tensor.ChannelsLast(c.rank + 2), Slack: ops.Pitched})
+	unchanged := ops.Epilogue{OutputLevels: ops.Quantizer{Step: 1, High: math.MaxUint8}}
+	finish := simd.NewFinish(c.isa, newEnding(unchanged, channels, nil, func(int) float64 { return 1 }))
+	return &integerConv{convolution: c, phases: c.arrangeTaps(), finish: finish, columns: channels}
+}
+
+type integerJob struct {
+	*integerConv
+	in, out, residual simd.ByteRows
+	read, write       mapping
+	split             split
+}
+
+// The bytes of input in a task's block of rows, which stays in cache for all panels, and the
+// least multiply-adds that hide the cost of starting a task.
+const integerBlock, leastIntegerWork = 1 << 18, 1 << 22
+
+func (k *integerConv) Run(c *ops.Call) error {
+	x, y := c.In(0), c.Out(0)
+	axis, batch, pads := -1, 1, triple{}
+	in := triple{1, 1, y.Size() / k.columns}
+	out := in
+	if k.rank > 0 {
+		g := k.op.Geometry(x.Shape(), c.In(min(1, len(c.Inputs())-1)).Shape())
+		axis, batch, pads = 1, x.Dim(0), triple{g[0].PadBegin, g[1].PadBegin, g[2].PadBegin}
+		in, out = newTriple(x.Shape()[2:], 1), newTriple(y.Shape()[2:], 1)
+	}
+	j := integerJob{integerConv: k, in: byteRows(x, axis), out: byteRows(y, axis), residual: byteRows(c.Residual(), axis)}
+	copying := levelCopy{integerConv: k, in: x, extent: in, lines: batch * in[0] * in[1], width: in[2]}
+	if k.joined {
+		copying.left, copying.width = pads[2], (out[2]-1)*k.stride[2]+k.kernel[2]
+		pads[2], in[2] = 0, copying.width
+	}
+	if err := checkPixels(batch, in, out); err != nil {
+		return err
+	}
+	if k.copied {
+		var err error
+		if j.in, err = copying.run(c); err != nil {
+			return err
+		}
+	}
+	j.read, j.write = k.mappings(in, out, pads)
+	depth := Blocks(k.kernel.size(), len(k.phases)) * k.inputs
+	rows := min(blockRows, max(integerBlock/k.inputs, leastRows))
+	rows = min(max(rows, leastIntegerWork/(max(depth, 64)*max(k.columns, 16))), simd.MaxLevelRows/2, max(taskValues/k.kernel.size(), leastRows))
+	j.split = newLevelSplit(Threads(c), len(k.phases), batch*j.read.grid.size(), simd.LevelRows, k.columns, k.isa.LevelWidth(), rows, depth)
+	return forBands(c, j.split.tasks()*len(k.phases), j)
+}
+
+// newLevelSplit is newSplit for the kernels on levels, whose units it is given.
+func newLevelSplit(threads, count, rows, tileRows, columns, width, mostRows, depth int) split {
+	s := split{threads: threads, rows: rows, columns: columns, tileRows: tileRows, width: width}
+	share := min(Blocks(threads, count), max(max(rows, fetchRows)*max(depth, 64)*max(columns, 16)/(4*leastWork), 1))
+	// Where the weights outweigh the rows, each thread should fetch only some of them.
+	s.sections = min(Blocks(columns, width), max(share*max(leastRows, columns/2)/rows, 1), share)
+	share = Blocks(share, s.sections)
+	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, tileRows))
+	return s
+}
+
+// bandTask is [split.task] for [forBands]: a thread's run of tasks keeps to one section of the columns.
+func (s *split) bandTask(index int) (row, rows, column, columns int) {
+	return s.task(index%s.blocks*s.sections + index/s.blocks)
+}
+
+func (j *integerJob) Do(w *Worker, index int) {
+	number := index % len(j.phases)
+	p := &j.phases[number]
+	row, rows, column, columns := j.split.bandTask(index / len(j.phases))
+	b := simd.LevelBlock{
+		M: rows, Column: column, N: columns, A: j.in, C: j.out, Residual: j.residual,
+		Sources: j.read.index(w, row, rows, p.taps...), Targets: j.write.index(w, row, rows, p.position),
+	}
+	if b.Sources == nil {
+		b.A = rowsFrom(b.A, row)
+	}
+	if b.Targets == nil {
+		b.C, b.Residual = rowsFrom(b.C, row), rowsFrom(b.Residual, row)
+	}
+	if j.weights == nil {
+		j.finish.Maxima(&b, len(p.taps))
+		return
+	}
+	// The next task's input most likely follows this one's.
+	last := row + rows - 1
+	if len(b.Sources) > 0 {
+		last = int(b.Sources[len(b.Sources)-1])
+	}
+	if next := rowsFrom(j.in, last+1).Data; last >= 0 {
+		b.Fetch = next[:min(len(next), rows*j.read.step.size()*j.in.Stride)]
+	}
+	j.weights[number].Multiply(&b, j.finish)
+}
+
+// levelCopy lays out the input as the kernel wants it: channels-last, with lines padded to a width,
+// in 16 bits if need be, and with room to read a whole word at its end.
+type levelCopy struct {
+	*integerConv
+	in                 *tensor.Tensor
+	extent             triple
+	lines, left, width int
+	to                 simd.ByteRows
+}
+
+// copySpan is the most pixels in a task's part of a line.
+const copySpan = 1024
+
+func (j *levelCopy) run(c *ops.Call) (simd.ByteRows, error) {
+	if j.to.Stride = j.inputs; j.isa.WidensLevels() {
+		j.to.Stride *= 2
+	}
+	j.to.Data = ops.Scratch[byte](c, j.lines*j.width*j.to.Stride+4)
+	return j.to, forBands(c, Blocks(j.pieces(), j.piecesPerTask()), *j)
+}
+
+func (j *levelCopy) span() int          { return min(copySpan, perTask(j.inputs)) }
+func (j *levelCopy) pieces() int        { return j.lines * Blocks(j.width, j.span()) }
+func (j *levelCopy) piecesPerTask() int { return perTask(min(j.width, j.span()) * j.inputs) }
+
+func (j *levelCopy) Do(w *Worker, index int) {
+	from, strides := simd.Grid{Row: byteRows(j.in, -1).Stride, Column: 1}, [3]int{}
+	if j.rank > 0 {
+		from, strides = simd.Grid{Row: j.in.Stride(-1), Column: j.in.Stride(1)}, spatialStrides(j.in)
+	}
+	across, room := Blocks(j.width, j.span()), Scratch[byte](w, j.span()*j.inputs)
+	for piece, end := Block(j.pieces(), j.piecesPerTask(), index); piece < end; piece++ {
+		line := piece / across
+		left, right := Block(j.width, j.span(), piece%across)
+		dst := j.to.Data[(line*j.width+left)*j.to.Stride:][:(right-left)*j.to.Stride]
+		bytes := dst
+		if j.isa.WidensLevels() {
+			bytes = room[:len(dst)/2]
+		}
+		first := min(max(left, j.left), right)
+		count := max(min(right, j.left+j.extent[2])-first, 0)
+		for _, margin := range [][]byte{bytes[:(first-left)*j.inputs], bytes[(first-left+count)*j.inputs:]} {
+			for i := range margin {
+				margin[i] = j.zero
+			}
+		}
+		at := triple{0, j.extent[0], j.extent[1]}.unravel(line)
+		from.Offset = at[0]*j.in.Stride(0) + at[1]*strides[0] + at[2]*strides[1] + (first-j.left)*from.Row
+		if inner := bytes[(first-left)*j.inputs:][:count*j.inputs]; count > 0 && from.Row == j.inputs && (from.Column == 1 || j.inputs == 1) {
+			copy(inner, j.in.Bytes()[from.Offset:])
+		} else {
+			simd.Move(j.isa, inner, simd.Grid{Row: j.inputs, Column: 1}, j.in.Bytes(), from, count, j.inputs)
+		}
+		if j.isa.WidensLevels() {
+			simd.WidenLevels(j.isa, tensor.Cast[int16](dst), bytes)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package optimize
+
+import (
+	"slices"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// maxBytePool is the most elements in a window for which a maximum is taken on levels.
+const maxBytePool = 1 << 12
+
+// storeLevels keeps quantised tensors as bytes. Each pair becomes an [ops.Dequantize] of levels, which
+// the readers that can take levels then look through; each [ops.Quantize] moves up to its source.
+func storeLevels(p ops.Patch) error {
+	n := p.Node()
+	switch op := n.Op.(type) {
+	case std.DequantizeLinear:
+		if x, q, ok := roundTrip(n.Outputs[0]); ok && p.Uses(n.Inputs[0]) == 1 {
+			p.Replace(dequantized(p, levelsOf(p, x, q), q))
+		} else if q, ok := quantizerOf[std.DequantizeLinear](n.Outputs[0]); ok && n.Inputs[0].Type == tensor.Uint8 {
+			p.Replace(dequantized(p, n.Inputs[0], q))
+		}
+	case ops.Quantize:
+		p.Replace(levelsOf(p, n.Inputs[0], op.To))
+	case ops.Fused:
+		if q := op.Round; q.Step != 0 && !op.Residual && !op.Clamp && op.OutputLevels.Step == 0 {
+			op.Round, op.OutputLevels = ops.Quantizer{}, q
+			p.Replace(dequantized(p, p.Add(op, n.Inputs...), q))
+		}
+	case std.Unary, std.Binary, std.Clip:
+		return fuseEpilogue(p) // into the Dequantize nodes made so far
+	}
+	return nil
+}
+
+// readResidualLevels lets an epilogue add a residual that is stored as levels.
+func readResidualLevels(p ops.Patch) error {
+	n := p.Node()
+	fused, ok := n.Op.(ops.Fused)
+	if !ok || !fused.Residual || !takesLevels(fused.Op) {
+		return nil
+	}
+	last := len(n.Inputs) - 1
+	if levels, q, ok := storedLevels(p, n.Inputs[last]); ok {
+		fused.ResidualLevels = q
+		p.Replace(p.Add(fused, append(slices.Clone(n.Inputs[:last]), levels)...))
+	}
+	return nil
+}
+
+func takesLevels(op ops.Fusable) bool {
+	switch op.(type) {
+	case ops.Quantized, ops.Dequantize:
+		return true
+	}
+	return false
+}
+
+func dequantizer(levels *graph.Value, q ops.Quantizer) ops.Dequantize {
+	if levels.Rank() >= 4 {
+		return ops.Dequantize{From: q, Axis: 1}
+	}
+	return ops.Dequantize{From: q, Axis: -1}
+}
+
+func dequantized(p ops.Patch, levels *graph.Value, q ops.Quantizer) *graph.Value {
+	return p.Add(dequantizer(levels, q), levels)
+}
+
+// storedLevels returns the levels of which x is the values, or a view of them.
+func storedLevels(p ops.Patch, x *graph.Value) (*graph.Value, ops.Quantizer, bool) {
+	if op, n, ok := ops.Producer[ops.Dequantize](x); ok {
+		return n.Inputs[0], op.From, true
+	}
+	if _, n, ok := ops.Producer[ops.Viewer](x); ok {
+		if levels, q, ok := storedLevels(p, n.Inputs[0]); ok {
+			return p.AddN(n.Op, len(n.Outputs), withFirst(levels, n.Inputs)...)[slices.Index(n.Outputs, x)], q, true
+		}
+	}
+	return nil, ops.Quantizer{}, false
+}
+
+// levelsOf returns x quantised, and has that done as early as it can be.
+func levelsOf(p ops.Patch, x *graph.Value, q ops.Quantizer) *graph.Value {
+	if levels, from, ok := storedLevels(p, x); ok && from == q {
+		return levels
+	} else if ok && x.Rank() > 0 {
+		return p.Add(ops.Fused{Op: dequantizer(levels, from), Epilogue: ops.Epilogue{OutputLevels: q}}, levels)
+	}
+	n := x.Producer
+	if n == nil || p.Uses(x) != 1 || slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && v != x }) {
+		return p.Add(ops.Quantize{To: q}, x)
+	}
+	if fused, ok := fusedProducer(x); ok && takesLevels(fused.Op) {
+		fused.OutputLevels = q
+		return p.Add(fused, n.Inputs...)
+	}
+	switch op := n.Op.(type) {
+	case std.Concat:
+		var parts []*graph.Value
+		for _, part := range n.Inputs {
+			parts = append(parts, levelsOf(p, part, q))
+		}
+		return p.Add(op, parts...)
+	case std.MaxPool: // rounding keeps the order of values
+		if window := tensor.Shape(op.KernelShape); window.Validate() == nil && window.Size() <= maxBytePool {
+			return p.Add(op, levelsOf(p, n.Inputs[0], q))
+		}
+	}
+	return p.Add(ops.Quantize{To: q}, x)
+}
+
+func withFirst(first *graph.Value, inputs []*graph.Value) []*graph.Value {
+	return append([]*graph.Value{first}, inputs[1:]...)
+}
