@@ -63,6 +63,20 @@ ZOO: dict[str, tuple[models.Builder, Callable[[Network, Path], None]]] = {
     "convnext-tiny": (models.trained_classifier("convnext_tiny.fb_in1k"), dynamo),
     "vit-base": (models.transformer("ViTForImageClassification", "google/vit-base-patch16-224", ("logits",)), dynamo),
     "swin-tiny": (models.random_classifier("swin_t"), dynamo),
+    # No kernel was chosen or tuned on those below.
+    "mnasnet": (models.random_classifier("mnasnet1_0"), torchscript),
+    "efficientnet-v2-s": (models.random_classifier("efficientnet_v2_s"), torchscript),
+    "densenet121": (models.random_classifier("densenet121"), torchscript),
+    "googlenet": (models.random_classifier("googlenet"), torchscript),
+    "retinanet": (models.detector("retinanet_resnet50_fpn", min_size=320, detections_per_img=100), torchscript),
+    "fcos": (models.detector("fcos_resnet50_fpn", min_size=320), torchscript),
+    "lraspp": (models.segmenter("lraspp_mobilenet_v3_large"), torchscript),
+    "deit-tiny": (models.trained_classifier("deit_tiny_patch16_224.fb_in1k"), torchscript),
+    "mobilenet-v4": (models.trained_classifier("mobilenetv4_conv_small.e2400_r224_in1k"), torchscript),
+    "regnet-x-1600mf": (models.random_classifier("regnet_x_1_6gf"), dynamo),
+    "squeezenet": (models.random_classifier("squeezenet1_1"), dynamo),
+    "fcn-resnet50": (models.segmenter("fcn_resnet50"), dynamo),
+    "maxvit-tiny": (models.random_classifier("maxvit_t"), dynamo),
 }
 
 
