@@ -13,7 +13,7 @@ import (
 // softmax stays in one lane and both products have wide right-hand sides however narrow a head is.
 const (
 	keyBlock      = 96   // keys whose scores stay in the first-level cache
-	panelsPerTask = 5    // panels of queries that share one copy of a key block
+	panelsPerTask = 5    // the most panels of queries that share one copy of a key block
 	attentionJobs = 64   // with fewer tasks than this, the keys are split as well
 	leastKeySpan  = 1024 // keys that repay a split
 )
@@ -32,8 +32,10 @@ func attentionKernel(b *Build, op fused.Attention) ops.Kernel {
 		a.heads = a.out.Shape()[:a.out.Rank()-2].Size()
 		a.width = min(a.width, Blocks(a.queries, isa.Lanes())*isa.Lanes())
 		a.panels = Blocks(a.queries, a.width)
-		a.groups = Blocks(a.panels, panelsPerTask)
-		a.splits = max(1, min(Blocks(attentionJobs, a.heads*a.groups), a.keys/leastKeySpan))
+		a.splits = max(1, min(Blocks(attentionJobs, a.heads*Blocks(a.panels, panelsPerTask)), a.keys/leastKeySpan))
+		// Unlike the split of the keys, the grouping does not affect the result, so it may follow the threads.
+		a.group = min(max(a.heads*a.splits*a.panels/(4*Threads(c)), 1), panelsPerTask)
+		a.groups = Blocks(a.panels, a.group)
 		a.partials = ops.Scratch[float32](c, a.heads*a.panels*a.splits*(1+a.sumRows)*a.width)
 		if err := For(c, a.heads*a.groups*a.splits, a); err != nil {
 			return err
@@ -51,6 +53,7 @@ type attention struct {
 	sumRows                int // the total weight, then each channel of the result
 	width                  int // of a whole panel
 	panels, groups, splits int
+	group                  int // the panels in one
 	partials               []float32
 }
 
@@ -85,9 +88,9 @@ func transposedAt(t *tensor.Tensor, head, row, column int) simd.Grid {
 func (a *attention) Do(w *Worker, index int) {
 	// Tasks that run at one time read the same span of keys.
 	split, head := index/a.groups/a.heads, index/a.groups%a.heads
-	firstPanel, endPanel := Block(a.panels, panelsPerTask, index%a.groups)
+	firstPanel, endPanel := Block(a.panels, a.group, index%a.groups)
 	depth, channels := a.q.Dim(-1), a.sumRows-1
-	queries := Scratch[float32](w, panelsPerTask*depth*a.width)
+	queries := Scratch[float32](w, a.group*depth*a.width)
 	clear(queries)
 	for i := firstPanel; i < endPanel; i++ {
 		p := a.panel(head, i)
@@ -135,7 +138,7 @@ type attentionMerge attention
 func (m *attentionMerge) Do(w *Worker, index int) {
 	a, head := (*attention)(m), index/m.groups
 	peak, unused := Scratch[float32](w, a.width), Scratch[float32](w, a.width)
-	for i, end := Block(a.panels, panelsPerTask, index%a.groups); i < end; i++ {
+	for i, end := Block(a.panels, a.group, index%a.groups); i < end; i++ {
 		p := a.panel(head, i)
 		fill(a.isa, peak, -math.MaxFloat32)
 		simd.SoftmaxColumns(a.isa, p.peaks, peak[:p.width], unused[:p.width]) // each span's peak becomes its factor

@@ -103,7 +103,7 @@ func (k *directConv) Run(c *ops.Call) error {
 	if k.depthwise {
 		columns = k.groups
 	}
-	j.split = newSplit(&k.phases[0].weights[0], k.isa, Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.phases[0].weights), columns, rowsFor(depth, columns))
+	j.split = newSplit(k.phases[0].weights[0].grain(k.isa, columns), Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.phases[0].weights), columns, rowsFor(depth, columns))
 	if k.groups == 1 && len(k.phases) == 1 && k.kernel.size() == 1 {
 		j.split.skipZeros(&k.phases[0].weights[0], j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
 	}

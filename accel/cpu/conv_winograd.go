@@ -46,8 +46,8 @@ func (k *winogradConv) Run(c *ops.Call) error {
 		return j.runInRounds(c)
 	}
 	block := min(max(ownBudget/(len(k.weights)*j.pitch), leastTiles), mostTiles)
-	tasks := winogradTasks{j, newSplit(k.weights[0], k.isa, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)}
-	tasks.split.sections = 1 // each would transform the same input
+	unit := grain{k.weights[0].grain(k.isa, k.outputs).rows, k.outputs} // sections would each transform the same input
+	tasks := winogradTasks{j, newSplit(unit, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)}
 	return For(c, tasks.split.tasks(), tasks)
 }
 

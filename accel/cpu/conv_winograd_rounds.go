@@ -31,7 +31,7 @@ func (j *winogradJob) runInRounds(c *ops.Call) error {
 		return err
 	}
 	r := winogradRound{winogradJob: *j, parts: Blocks(8*j.threads, points), fetch: ops.Scratch[stretch](c, points)}
-	r.unit = j.weights[0].tileRows(j.isa, j.outputs)
+	r.unit = j.weights[0].grain(j.isa, j.outputs).rows
 	rounds := Blocks(len(tiles), r.parts*min(max(roundBudget/(points*j.pitch), mostTiles), mostRoundTiles))
 	size := j.slotSize(Blocks(Blocks(len(tiles), r.unit), rounds) * r.unit)
 	r.slots = slots{ops.Scratch[float32](c, points*size), size}

@@ -30,15 +30,18 @@ const (
 	fetchRows = 24
 )
 
-// newSplit divides one of count equal products of rows×depth×columns, with weights like w, into
-// blocks of at most mostRows. Blocks are equal, and as many as keeps all threads busy. Cores seldom
-// keep the same pace, so each one's last block is handed out as a half and two quarters.
-func newSplit(w *Weights, isa ISA, threads, count, rows, depth, columns, mostRows int) split {
-	width := isa.PanelWidth(columns) // paired panels divide it
-	s := split{threads: threads, rows: rows, columns: columns, tileRows: w.tileRows(isa, columns), width: width}
-	work := max(rows, fetchRows) * max(depth, 16) * max(columns, isa.Lanes())
+// grain is the rows and columns at whose multiples a product may be cut.
+type grain struct{ rows, columns int }
+
+// newSplit divides one of count equal products of rows×depth×columns into blocks of at most
+// mostRows. Blocks are equal, and as many as keeps all threads busy. Cores seldom keep the same
+// pace, so each one's last block is handed out as a half and two quarters.
+func newSplit(unit grain, threads, count, rows, depth, columns, mostRows int) split {
+	s := split{threads: threads, rows: rows, columns: columns, tileRows: unit.rows, width: unit.columns}
+	work := max(rows, fetchRows) * max(depth, 16) * max(columns, 16)
 	share := min(Blocks(threads, count), max(work/leastWork, 1))
-	s.sections = min(Blocks(columns, width), max(share*leastRows/rows, 1), share)
+	// Threads that divide the rows each read all of B, which costs more than reading A if B is the larger.
+	s.sections = min(Blocks(columns, s.width), max(share*max(leastRows, columns/2)/rows, 1), share)
 	share = Blocks(share, s.sections)
 	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, s.tileRows))
 	if threads > 1 && count == 1 && rows >= taperRows*s.blocks && work >= taperWork*s.blocks*s.sections {

@@ -12,7 +12,7 @@ func TestSplitCoversAProductOnce(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		draw := func(label string, most int) int { return rapid.IntRange(1, most).Draw(t, label) }
 		isa, rows, depth, columns := rapid.SampledFrom(ISAs()).Draw(t, "isa"), draw("rows", 5000), draw("depth", 3000), draw("columns", 1100)
-		s := newSplit(&Weights{}, isa, draw("threads", 40), draw("count", 2), rows, depth, columns, rowsFor(depth, columns))
+		s := newSplit(new(Weights).grain(isa, columns), draw("threads", 40), draw("count", 2), rows, depth, columns, rowsFor(depth, columns))
 		nextRow, nextColumn := 0, 0
 		for task := range s.tasks() {
 			row, height, column, width := s.task(task)

@@ -35,12 +35,13 @@ func (n *Narrow) weights() Weights {
 // preparesRows reports that a product starts with a pass over A.
 func (w *Weights) preparesRows() bool { return w.paired != nil || w.narrow != nil }
 
-// tileRows returns the rows that a product of so many columns takes at a time.
-func (w *Weights) tileRows(isa ISA, columns int) int {
+// grain returns where a product of so many columns may be cut without waste.
+func (w *Weights) grain(isa ISA, columns int) grain {
+	width := isa.PanelWidth(columns) // paired panels divide it
 	if w.paired != nil {
-		return isa.PairedTileRows()
+		return grain{isa.PairedTileRows(), width}
 	}
-	return isa.TileRows(isa.PanelWidth(columns))
+	return grain{isa.TileRows(width), width}
 }
 
 // worthPairing requires enough work to hide the scaling of A, and dense weights: a matrix that

@@ -75,7 +75,7 @@ func (k *matMul) Run(c *ops.Call) error {
 	j.describe(c)
 	j.chooseRows()
 	depth, columns := j.right.K, j.right.N
-	j.split = newSplit(&k.weights, k.isa, Threads(c), j.count, j.rows.extent, depth, columns, rowsFor(depth, columns))
+	j.split = newSplit(k.weights.grain(k.isa, columns), Threads(c), j.count, j.rows.extent, depth, columns, rowsFor(depth, columns))
 	if k.packed {
 		j.split.skipZeros(&k.weights, Rows{Data: j.data[operandA], Stride: j.rows.strides[operandA]}, j.rows.extent, depth)
 	}
