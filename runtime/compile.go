@@ -55,7 +55,7 @@ func (c *compiler) compile(g *graph.Graph) (p *program, err error) {
 func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
 	options := optimize.Options{Registry: c.registry, Evaluate: c.evaluate, Unfused: c.Reference, Logger: c.Logger}
 	if to != nil {
-		options.Registry = to.registry
+		options.Registry, options.Integers = to.registry, to.device.Supports(accel.Int8) == nil
 	} else {
 		options.Integers = c.offload == nil && c.Device.Supports(accel.Int8) == nil
 	}

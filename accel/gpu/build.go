@@ -45,15 +45,16 @@ type Build struct {
 	*ops.Build
 	Info
 
-	device *Device
-	err    error
+	device       *Device
+	err          error
+	quantization *ops.Quantization // set in a layer that sums integers
 }
 
-// Half is the type in which features are best stored: float16 or bfloat16 at those
-// precisions, and otherwise float32.
+// Half is the type in which features are best stored: bfloat16 at bf16, float16 at
+// fp16 and int8, and otherwise float32.
 func (b *Build) Half() tensor.Type {
 	switch b.Precision {
-	case accel.FP16:
+	case accel.FP16, accel.Int8:
 		return tensor.Float16
 	case accel.BF16:
 		return tensor.BFloat16
@@ -123,7 +124,7 @@ func (d *Device) Kernel(node *ops.Build) (ops.Kernel, error) {
 	if op, ok := b.Op.(Operator); ok {
 		kernel, err = op.GPU(b)
 	} else {
-		kernel = standardKernel(b)
+		kernel = standardKernel(b, b.Op)
 	}
 	if err = cmp.Or(err, b.err); kernel == nil || err != nil {
 		return nil, err

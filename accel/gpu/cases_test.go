@@ -47,7 +47,7 @@ func conv(name string, channels, filters, side, stride, groups int) optest.Case 
 }
 
 // gathering is y[s[taps,m]] = Σ w[:,t,:]·x[s[t,m]], for x, w and the schedule s.
-type gathering struct{}
+type gathering struct{ calibration *ops.Quantization }
 
 func (gathering) Infer(c *ops.Check) error {
 	c.Output(0, tensor.Float32, c.In(2).Dim(1), c.In(1).Dim(0))
@@ -68,7 +68,8 @@ func (gathering) Reference(c *ops.Call) error {
 	return nil
 }
 
-func (gathering) GPU(b *gpu.Build) (gpu.Kernel, error) {
+func (g gathering) GPU(b *gpu.Build) (gpu.Kernel, error) {
+	b.Calibrate(g.calibration)
 	layer := b.GatheringLayer(b.In(1), nil, 0, 1, 2)
 	return gpu.KernelFunc(func(r *gpu.Recorder) error { layer.Apply(r, r.In(0), r.In(2)); return nil }), nil
 }

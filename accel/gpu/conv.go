@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/bevrt/bevrt/ops"
@@ -32,13 +33,14 @@ func directKernel(b *Build, groups int, geometry func(x, w tensor.Shape) std.Geo
 func (r *Recorder) directConv(w, bias *tensor.Tensor, groups int, g std.Geometry, transposed bool, e epilogue) {
 	x, y, p := r.In(0), r.Out(0), &program{r: r}
 	grid, depth, filters := p.eachOf(y, 1), x.Dim(1)/groups, y.Dim(1)/groups
-	p.line("%s sum = 0;", computeType(y.Type()))
+	startSum(p, w)
 	at, taps := p.slide(spatial(g, x.Rank()), transposed)
 	channel, filter := fmt.Sprintf("c1 / %d * %d + k", filters, depth), []string{"c1", "k"}
 	if transposed {
 		filter = []string{channel, fmt.Sprint("c1 % ", filters)}
 	}
-	p.line("for (int k = 0; k < %d; k++) sum += *%s * *%s;", depth, p.at(x, append([]string{"c0", channel}, at...)...), p.at(w, append(filter, taps...)...))
+	term := e.term("*"+p.at(x, append([]string{"c0", channel}, at...)...), "*"+p.at(w, append(filter, taps...)...), w)
+	p.line("for (int k = 0; k < %d; k++) sum += %s;", depth, term)
 	if bias != nil {
 		p.line("sum += *%s;", p.at(bias, "c1"))
 	}
@@ -67,7 +69,7 @@ func convKernel(b *Build, op std.Conv) Kernel {
 	}
 	order := tensor.ChannelsLast(x.Rank())
 	b.Narrow(y, x)
-	c := &convolution{Conv: op, typ: b.Half(), shape: slices.Clone(w.Const.Shape()), tf32: b.TF32(), epilogue: b.foldedEpilogue(b.In(2), w.Const.Dim(0))}
+	c := &convolution{Conv: op, typ: x.Storage, shape: slices.Clone(w.Const.Shape()), tf32: b.TF32(), epilogue: b.foldedEpilogue(b.In(2), w.Const.Dim(0))}
 	packed, layout := b.packFilters(w, 0, order...), ops.Layout{Order: order}
 	regroups := op.Group == 1 && c.shape[1]%perChunk(c.typ) != 0
 	if !regroups && c.problem(x.Shape.Ints(2), y.Storage).pointwise() {
@@ -77,7 +79,7 @@ func convKernel(b *Build, op std.Conv) Kernel {
 		packed = c.regroupFilters(packed)
 		x.Storage, x.Layout = x.Stored, ops.Layout{Slack: ops.Strided}
 	}
-	c.weights = b.Upload(packed.To(c.typ))
+	c.weights = b.uploadFilters(packed, c.shape[0], c.typ, &c.epilogue)
 	return c
 }
 
@@ -126,7 +128,7 @@ func (c *convolution) regroup(r *Recorder, problem *Convolution) Pointer {
 	p.line("EACH(%d) {", width)
 	p.line("  int pixel = (c3 + e) / %du, channel = (c3 + e) %% %[1]du;", before.Channels)
 	p.line("  int y = c1 * %d + pixel / %d - %d, x = c2 * %[2]d + pixel %% %[2]d - %[4]d;", c.fold[0], c.fold[1], before.PadBefore[0], before.PadBefore[1])
-	p.line("  values[e] = pixel < %d && uint32(y) < %d && uint32(x) < %d ? float(*%s) : 0;", c.fold[0]*c.fold[1], before.In[0], before.In[1], p.at(x, from...))
+	p.line("  values[e] = pixel < %d && uint32(y) < %d && uint32(x) < %d ? float(*%s) : %d;", c.fold[0]*c.fold[1], before.In[0], before.In[1], p.at(x, from...), c.zeroByte())
 	p.line("}")
 	p.line("store(%s, values);", p.at(out, coordinates(4)...))
 	p.launch("regroup", grid)
@@ -148,13 +150,13 @@ func (c *convolution) Record(r *Recorder) error {
 		on.In = Address(r.aligned(x, order, true))
 	}
 	switch {
-	case x.Size() > 0 && r.Library(problem, on):
+	case x.Size() > 0 && r.solve(problem, Fixed(y.Size()/y.Dim(1)), on, c.epilogue):
 		if result != y {
 			r.Copy(y, result)
 		}
 		c.finishClamp(r)
 	case c.channels == 0:
-		r.directConv(r.tensorAt(c.weights, c.typ, tensor.Ordered(c.shape, order)), nil, c.Group, c.Geometry(x.Shape(), c.shape), false, c.epilogue)
+		r.directConv(r.tensorAt(c.weights, weightType(c.typ), tensor.Ordered(c.shape, order)), nil, c.Group, c.Geometry(x.Shape(), c.shape), false, c.epilogue)
 	default:
 		return errors.New("no routine can run this convolution")
 	}
@@ -164,7 +166,11 @@ func (c *convolution) Record(r *Recorder) error {
 // convTransposeKernel multiplies every pixel by all the taps at once, and then adds up what lands on each output.
 func convTransposeKernel(b *Build, op std.ConvTranspose) Kernel {
 	x, w, y := b.In(0), b.In(1), b.Out(0)
-	if !packable(b) || op.Group != 1 || w.Const.Dim(0)%perChunk(b.Half()) != 0 {
+	typ := b.Half()
+	if b.quantization != nil {
+		typ = x.Type
+	}
+	if !packable(b) || op.Group != 1 || w.Const.Dim(0)%perChunk(typ) != 0 {
 		return directKernel(b, op.Group, op.Geometry, true)
 	}
 	rank, shape := x.Rank(), slices.Clone(w.Const.Shape())
@@ -173,22 +179,26 @@ func convTransposeKernel(b *Build, op std.ConvTranspose) Kernel {
 	b.Follow(nil, b.Residual)
 	anyStrides(y, b.Residual)
 	x.Layout, y.Layout.Order = ops.Layout{Order: order}, order
-	typ, e, tf32 := x.Storage, b.foldedEpilogue(b.In(2), shape[1]), b.TF32()
-	weights := b.Upload(b.packFilters(w, -2, slices.Concat(order[1:], order[:1])...).To(typ))
+	e, tf32, columns := b.foldedEpilogue(b.In(2), shape[1]), b.TF32(), shape[1:].Size()
+	ofTerms := epilogue{input: e.input, low: float32(math.Inf(-1)), high: float32(math.Inf(1))}
+	if e.integer() {
+		ofTerms.scale = b.vector(slices.Repeat([]float32{1}, columns), tensor.Float32)
+	}
+	weights := b.uploadFilters(b.packFilters(w, -2, slices.Concat(order[1:], order[:1])...), columns, typ, &ofTerms)
 	return KernelFunc(func(r *Recorder) error {
 		x, y, p := r.In(0), r.Out(0), &program{r: r}
 		spans, termType := spatial(op.Geometry(x.Shape(), shape), rank), y.Type()
-		if slices.ContainsFunc(spans, func(s std.Span) bool { return s.Reach() > s.Stride }) {
-			termType = tensor.Float32 // the windows overlap, so these are partial sums
+		if e.integer() || slices.ContainsFunc(spans, func(s std.Span) bool { return s.Reach() > s.Stride }) {
+			termType = tensor.Float32 // these are sums of levels or, where the windows overlap, partial sums
 		}
 		terms := r.scratchTensor(termType, tensor.RowMajor(slices.Concat(x.Shape()[:1], x.Shape()[2:], shape[2:], shape[1:2])...))
-		on, columns := Operands{In: Address(x), Weights: weights, Out: Address(terms)}, shape[1:].Size()
+		on := Operands{In: Address(x), Weights: weights, Out: Address(terms)}
 		problem := Product{
 			Batch: 1, M: x.Size() / shape[0], N: columns, K: shape[0], TF32: tf32, Alignment: alignmentOf(on),
 			In: Matrix{Type: typ, Step: shape[0]}, Weights: Matrix{Type: typ, Step: shape[0], Transposed: true}, Out: Matrix{Type: termType, Step: columns},
 		}
-		if x.Size() == 0 || !r.Library(problem, on) {
-			r.directConv(r.tensorAt(weights, typ, tensor.Ordered(shape, slices.Concat(order[1:], order[:1]))), nil, 1, op.Geometry(x.Shape(), shape), true, e)
+		if x.Size() == 0 || !r.solve(problem, Fixed(problem.M), on, ofTerms) {
+			r.directConv(r.tensorAt(weights, weightType(typ), tensor.Ordered(shape, slices.Concat(order[1:], order[:1]))), nil, 1, op.Geometry(x.Shape(), shape), true, e)
 			return nil
 		}
 		width, at, residual := min(Width(1, y), Width(-1, terms), 8), coordinates(rank), ""

@@ -25,7 +25,7 @@ func (r *Recorder) copyAlong(axes []axis, dst, src *tensor.Tensor) {
 	joined := walk(axes, tensor.List{dst, src})
 	across, last := slices.IndexFunc(joined, func(a axis) bool { return a.strides[1] == 1 }), len(joined)-1
 	if across < 0 || across == last || joined[last].strides[0] != 1 || min(joined[across].capacity, joined[last].capacity) < least {
-		r.mapElements("copy", dst, tensor.List{src}, axes, func(_ *program, values []string) string { return values[0] })
+		r.mapElements("copy", dst, tensor.List{src}, axes, false, func(_ *program, values []string) string { return values[0] })
 		return
 	}
 	// One block for each tile. The axis with fewer tiles varies fastest, so that neighbours share cache lines.

@@ -89,7 +89,7 @@ func (d *Device) Allocated() (size int) {
 
 // Supports accepts the precisions for which there are kernels.
 func (*Device) Supports(p accel.Precision) error {
-	supported := []accel.Precision{accel.Native, accel.TF32, accel.FP16, accel.BF16}
+	supported := []accel.Precision{accel.Native, accel.TF32, accel.FP16, accel.BF16, accel.Int8}
 	if !slices.Contains(supported, p) {
 		return fmt.Errorf("precision %q is not available on the GPU; use one of %q", p, supported)
 	}

@@ -34,10 +34,10 @@
 //
 // # Precisions
 //
-// The graph's types never change, but under fp16 and bf16 a float32 value may be stored
+// The graph's types never change, but under fp16, bf16 and int8 a float32 value may be stored
 // in 16 bits. Operands arrive in their own types unless the kernel says otherwise with
 // [Build.Narrow] or [Build.Follow]; at Record a tensor's Type is how it is stored.
-// Arithmetic and accumulation stay in float32.
+// Arithmetic and accumulation stay in float32, except in layers that sum integers.
 //
 // Values become narrow only where they leave a layer with weights, and stay so through
 // what follows, so geometry that is computed from the inputs never does. In the other

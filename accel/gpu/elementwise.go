@@ -87,7 +87,7 @@ func elementwiseKernel(b *Build) Kernel {
 				inputs[i] = nil
 			}
 		}
-		r.mapElements("elementwise", r.Out(0), inputs, r.axesOf(r.Out(0)), func(p *program, values []string) string {
+		r.mapElements("elementwise", r.Out(0), inputs, r.axesOf(r.Out(0)), tensor.Integers.Has(r.Out(0).Type()), func(p *program, values []string) string {
 			types := slices.Clone(types)
 			for i, text := range literals {
 				if text != "" {
@@ -131,14 +131,14 @@ func (p *program) formula(step fused.Step, values []string, types []tensor.Type)
 
 // mapElements sets out from inputs that broadcast to it, over axes that have no strides yet.
 // Given each input's element, compute returns the result's. Nil inputs are skipped.
-func (r *Recorder) mapElements(name string, out *tensor.Tensor, inputs tensor.List, axes []axis, compute func(p *program, values []string) string) {
+// If it may raise faults, as integer arithmetic does, it is not given the garbage past a count.
+func (r *Recorder) mapElements(name string, out *tensor.Tensor, inputs tensor.List, axes []axis, faults bool, compute func(p *program, values []string) string) {
 	all := append(tensor.List{out}, inputs...)
 	axes = walk(axes, all)
 	width, inner := 1, make([]int, len(all))
 	if len(axes) > 0 {
 		inner = axes[len(axes)-1].strides
-		// Integer arithmetic may raise a fault, which garbage past a count must not.
-		if !tensor.Integers.Has(out.Type()) || !axes[len(axes)-1].padded() {
+		if !faults || !axes[len(axes)-1].padded() {
 			width = vectorWidth(axes, all, 0)
 		}
 	}

@@ -27,6 +27,9 @@ func (b *Build) GatheringLayer(weights, bias *ops.Operand, order ...int) *Gather
 		return nil
 	}
 	b.Padded()
+	if q, filters := b.quantization, weights.Const.Dim(order[0]); q != nil && (len(q.WeightSteps) != filters || weights.Const.Size()/filters > mostIntegerDepth) {
+		b.quantization = nil
+	}
 	base, packed := b.newLayer(weights, bias, order, nil)
 	l, p := &GatheringLayer{layer: base}, base.product
 	const mostThin = 32 // filters, and taps
@@ -40,6 +43,25 @@ func (b *Build) GatheringLayer(weights, bias *ops.Operand, order ...int) *Gather
 	return l
 }
 
+// chunked returns features in whole, aligned chunks of the product's type, and at least one row of them.
+func (l *GatheringLayer) chunked(r *Recorder, features *tensor.Tensor) *tensor.Tensor {
+	in := l.product.In
+	if features.Type() == in.Type && features.Dim(1) == in.Step && Address(features)%16 == 0 && features.Size() > 0 {
+		return features
+	}
+	padded := r.scratchTensor(in.Type, tensor.RowMajor(max(features.Dim(0), 1), in.Step))
+	filled := padded.View(tensor.Strided(features.Shape(), padded.Window().Strides(), 0))
+	if !l.integer() { // a weight of zero cancels any byte, but not NaN
+		r.Fill(Address(padded), 0, padded.Extent().Size())
+		r.Copy(filled, features)
+	} else if features.Size() > 0 {
+		r.mapElements("levels", filled, tensor.List{features}, r.axesOf(features), false, func(_ *program, values []string) string {
+			return levelOf(values[0], l.input)
+		})
+	}
+	return padded
+}
+
 // Apply computes output 0 from features [N,channels] and a schedule int32 [taps+2,M] with contiguous rows.
 // Each column describes an output row: for each tap the row of the features that it reads, or -1; then
 // the output row's own number; then a mask with bit t%32 set if it uses tap t. Neighbouring columns skip
@@ -47,20 +69,14 @@ func (b *Build) GatheringLayer(weights, bias *ops.Operand, order ...int) *Gather
 // columns name every output row once, and no input row beyond the capacity of N.
 func (l *GatheringLayer) Apply(r *Recorder, features, schedule *tensor.Tensor) {
 	p, t, d, rows := l.product, l.tiling, r.stream.device, r.Extent(r.Out(0), 0)
-	if features.Dim(1) != p.In.Step || Address(features)%16 != 0 || features.Size() == 0 {
-		padded := r.scratchTensor(features.Type(), tensor.RowMajor(max(features.Dim(0), 1), p.In.Step))
-		r.Fill(Address(padded), 0, padded.Extent().Size())
-		r.Copy(padded.View(tensor.Strided(features.Shape(), padded.Window().Strides(), 0)), features)
-		features = padded
-	}
 	t.scheduleStep = int32(schedule.Stride(0))
-	l.apply(r, features, nil, func(on Operands) {
+	l.apply(r, l.chunked(r, features), nil, func(on Operands) {
 		if l.thinFilters == 0 {
 			r.launchTiled(d.newTiled(p, t, d.tileFor(p, 128), rows, source{name: "Lookups", guide: Address(schedule)}), on)
 			return
 		}
 		const blockRows = 64
-		f := Instance(productSource+thinSource, "thin_product", p.In.Type, p.Out.Type, p.In.Step/perChunk(p.In.Type), l.thinFilters/8, t.whole())
+		f := Instance(productSource+thinSource, "thin_product", p.In.Type, p.Out.Type, p.Residual.Type, p.In.Step/perChunk(p.In.Type), l.thinFilters/8, t.whole())
 		r.Launch(f, Blocks(Ceil(rows.Capacity(), blockRows), 2*blockRows), on.Out, on.In, on.Weights, on.Bias, on.Residual, schedule, rows, t)
 	})
 }

@@ -29,6 +29,7 @@ var halves = map[accel.Precision]struct {
 	error float64
 }{
 	accel.Native: {tensor.Float32, 2e-5}, accel.TF32: {tensor.Float32, 4e-3}, accel.FP16: {tensor.Float16, 4e-3}, accel.BF16: {tensor.BFloat16, 3e-2},
+	accel.Int8: {tensor.Float16, 4e-3},
 }
 
 // run computes a case on a device. Its inputs pass through the type in which features are
@@ -91,7 +92,7 @@ func matchOnRoundedInputs(t *testing.T, c optest.Case, device *gpu.Device, preci
 
 func TestNarrowKernelsMatchTheReferenceOnRoundedInputs(t *testing.T) {
 	device := cudatest.GPU(t)
-	for precision := range halves {
+	for _, precision := range []accel.Precision{accel.Native, accel.TF32, accel.FP16, accel.BF16} {
 		for _, c := range narrowCases() {
 			t.Run(string(precision)+"/"+c.Name, func(t *testing.T) { matchOnRoundedInputs(t, c, device, precision) })
 		}
@@ -122,6 +123,7 @@ func TestEveryKernelCompiles(t *testing.T) {
 	device := fake.Open(t, gpu.Options{})
 	for precision, cases := range map[accel.Precision][]optest.Case{
 		accel.Native: slices.Concat(narrowCases()[:1], wideCases()), accel.FP16: narrowCases(), accel.TF32: narrowCases()[:1], accel.BF16: narrowCases()[12:13],
+		accel.Int8: slices.Concat(productCases(), otherIntegerCases()),
 	} {
 		for _, c := range cases {
 			if _, err := run(t, c, device, precision); err != nil {

@@ -23,6 +23,9 @@ func (b *Build) newLayer(weights, bias *ops.Operand, order, rowOrder []int) (lay
 	b.Narrow(b.Out(0), b.In(0))
 	b.rowsAlike(ops.Layout{Order: rowOrder}, b.In(0), b.Out(0))
 	packed, typ := b.packFilters(weights, 0, order...), b.Half()
+	if b.quantization != nil {
+		typ = tensor.Int8
+	}
 	filters, channels := packed.Dim(0), roundUp(packed.Dim(-1), perChunk(typ))
 	taps := packed.Size() / filters / packed.Dim(-1)
 	l, out := layer{epilogue: b.foldedEpilogue(bias, filters)}, Matrix{Type: b.Out(0).Storage, Step: filters}
@@ -30,7 +33,12 @@ func (b *Build) newLayer(weights, bias *ops.Operand, order, rowOrder []int) (lay
 		N: filters, K: taps * channels, Relu: l.relu(), TF32: b.TF32(), In: Matrix{Type: typ, Step: channels},
 		Weights: Matrix{Type: typ, Step: taps * channels, Transposed: true}, Residual: out, Out: out,
 	}
-	_, l.tiling, _ = tilingOf(l.product)
+	if b.Residual != nil {
+		l.product.Residual.Type = b.Residual.Storage
+	}
+	if _, l.tiling, _ = tilingOf(l.product); l.integer() {
+		l.tiling.integers = l.integers()
+	}
 	l.tiling.taps, l.tiling.channels = int32(taps), int32(channels)
 	return l, padTo(reshaped(packed, filters, taps, packed.Dim(-1)), filters, taps, channels).To(typ)
 }

@@ -15,7 +15,8 @@ const leastDepth = 16
 func matMulKernel(b *Build) Kernel {
 	x, w, y := b.In(0), b.In(1), b.Out(0)
 	depth, fixed := x.Dim(-1).Int()
-	if x.Type != tensor.Float32 || fixed && depth < leastDepth || x.Rank() == 1 || w.Rank() == 1 {
+	linear := w.Const != nil && w.Rank() == 2 && !w.Dim(1).Is(0)
+	if x.Type != tensor.Float32 && (b.quantization == nil || !linear) || fixed && depth < leastDepth || x.Rank() == 1 || w.Rank() == 1 {
 		if fixed {
 			b.Padded()
 		}
@@ -27,10 +28,10 @@ func matMulKernel(b *Build) Kernel {
 	// A vector by a matrix is over before narrower weights could help.
 	rows, _ := x.Shape[:x.Rank()-1].Size().Int()
 	narrows := x.Stored != x.Type || w.Stored != w.Type || w.Const != nil && rows != 1
-	if narrows {
+	if narrows || b.quantization != nil {
 		b.Narrow(y, x, w)
 	}
-	if w.Const != nil && w.Rank() == 2 && !w.Dim(1).Is(0) {
+	if linear {
 		return linearKernel(b)
 	}
 	b.Follow(nil, b.Residual)
@@ -54,23 +55,26 @@ func linearKernel(b *Build) Kernel {
 	x, y := b.In(0), b.Out(0)
 	packed := b.packFilters(b.In(1), 0, 1, 0)
 	typ, filters, depth := x.Storage, packed.Dim(0), packed.Dim(1)
-	weights, e, tf32 := b.Upload(packed.To(typ)), b.foldedEpilogue(nil, filters), b.TF32()
+	e, tf32 := b.foldedEpilogue(nil, filters), b.TF32()
+	weights := b.uploadFilters(packed, filters, typ, &e)
 	if depth%perChunk(typ) == 0 && x.Shape[1:].Static() {
 		b.Padded()
 	}
 	b.rowsAlike(ops.Layout{Order: rowOrder(x), Slack: ops.Pitched}, x, y)
 	return KernelFunc(func(r *Recorder) error {
 		if !r.linear(r.In(0).Rank()-1, weights, e, tf32) {
-			r.directProduct(r.tensorAt(weights, typ, tensor.Ordered([]int{depth, filters}, []int{1, 0})), e)
+			r.directProduct(r.tensorAt(weights, weightType(typ), tensor.Ordered([]int{depth, filters}, []int{1, 0})), e)
 		}
 		return nil
 	})
 }
 
-// rowsAlike gives a layer's input, output and residual one layout. The residual is stored as the output is.
+// rowsAlike gives a layer's input, output and residual one layout. A float layer's residual is stored as its output is.
 func (b *Build) rowsAlike(layout ops.Layout, x, y *ops.Operand) {
 	if x.Layout, y.Layout = layout, layout; b.Residual != nil {
-		b.Residual.Layout, b.Residual.Storage = layout, y.Storage
+		if b.Residual.Layout, b.Residual.Storage = layout, y.Storage; b.quantization != nil {
+			b.Residual.Storage = b.Residual.Stored
+		}
 	}
 }
 
@@ -88,7 +92,7 @@ func (r *Recorder) linear(channelAxis int, weights Pointer, e epilogue, tf32 boo
 		residual, _ := r.matrixOf(r.Residual(), channels)
 		p.Residual = Matrix{Type: y.Type(), Step: residual.Stride(0)}
 	}
-	done := r.multiply(p, rows, on)
+	done := r.solve(p, rows, on, e)
 	if done {
 		e.finishClamp(r)
 	}
@@ -150,8 +154,9 @@ func (r *Recorder) directProduct(w *tensor.Tensor, e epilogue) {
 	element := func(t *tensor.Tensor, at ...string) string {
 		return "*" + p.at(t, slices.Concat(batch[len(batch)-(t.Rank()-len(at)):], at)...)
 	}
-	p.line("%s sum = 0;", computeType(y.Type()))
-	p.line("for (int k = 0; k < %s; k++) sum += %s * %s;", p.number(x.Dim(-1)), element(x, slices.Concat(row, []string{"k"})...), element(w, slices.Concat([]string{"k"}, column)...))
+	startSum(p, w)
+	term := e.term(element(x, slices.Concat(row, []string{"k"})...), element(w, slices.Concat([]string{"k"}, column)...), w)
+	p.line("for (int k = 0; k < %s; k++) sum += %s;", p.number(x.Dim(-1)), term)
 	e.store(p, "sum", y.Rank()-1)
 	p.launch("direct_product", grid)
 }

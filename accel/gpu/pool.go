@@ -47,7 +47,8 @@ func spatial(g std.Geometry, rank int) []std.Span { return g[len(g)-(rank-2):] }
 
 // poolKernel serves MaxPool, and AveragePool if average is not nil.
 func poolKernel(b *Build, op std.Pool, average *std.AveragePool) Kernel {
-	if !tensor.Floats.Has(b.In(0).Type) || b.Out(1) != nil {
+	bytes := b.In(0).Type == tensor.Uint8 && average == nil
+	if !tensor.Floats.Has(b.In(0).Type) && !bytes || b.Out(1) != nil {
 		return nil
 	}
 	if b.In(0).Shape[2:].Static() {
@@ -57,6 +58,8 @@ func poolKernel(b *Build, op std.Pool, average *std.AveragePool) Kernel {
 	start, combine := "-INFINITY", "maximum(y[e], x[e])"
 	if average != nil {
 		start, combine = "0", "y[e] + x[e]"
+	} else if bytes {
+		start = "0"
 	}
 	return KernelFunc(func(r *Recorder) error {
 		x, y, p := r.In(0), r.Out(0), &program{r: r}

@@ -7,8 +7,15 @@ import (
 )
 
 // standardKernel returns the kernel of a standard or fused operator, or nil.
-func standardKernel(b *Build) Kernel {
-	switch op := b.Op.(type) {
+func standardKernel(b *Build, op any) Kernel {
+	switch op := op.(type) {
+	case ops.Quantized:
+		b.quantization = &op.Quantization
+		return standardKernel(b, op.Fusable)
+	case ops.Quantize:
+		return levelsKernel(b, ops.Quantizer{}, op.To, 0)
+	case ops.Dequantize:
+		return levelsKernel(b, op.From, ops.Quantizer{}, op.Axis)
 	case std.Unary, std.Binary, std.Where, std.Cast, std.Clip, fused.Chain:
 		return elementwiseKernel(b)
 	case ops.Copy:

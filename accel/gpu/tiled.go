@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"math/bits"
@@ -24,6 +25,7 @@ type tiling struct {
 	kernelWidth                                int32
 	stride, dilation, pad                      [2]int32
 	relu                                       int32
+	integers                                   integers
 }
 
 // tile is the results of one block, how its warps share them, and how many stages it has in flight.
@@ -32,6 +34,8 @@ type tile struct{ rows, columns, warpsDown, warpsAcross, stages int }
 var smallTile = tile{32, 32, 2, 2, 4}
 
 func (t tile) String() string { return fmt.Sprintf("tiles of %d by %d", t.rows, t.columns) }
+
+func (t tile) blocks(rows, columns int) int { return Ceil(rows, t.rows) * Ceil(columns, t.columns) }
 
 func (t tile) sharedBytes() int {
 	const rowBytes = 128
@@ -96,7 +100,7 @@ func tilingOf(problem any) (p Product, t tiling, ok bool) {
 	pair := func(v [2]int) [2]int32 { return [2]int32{int32(v[0]), int32(v[1])} }
 	t = tiling{
 		int32(p.N), int32(p.K), int32(c.Channels), int32(c.Kernel[0] * c.Kernel[1]), int32(p.In.Step), int32(p.Weights.Step), int32(p.Residual.Step), int32(p.Out.Step), 0,
-		pair(c.In), pair(c.Out), int32(c.Kernel[1]), pair(c.Stride), pair(c.Dilation), pair(c.PadBefore), 0,
+		pair(c.In), pair(c.Out), int32(c.Kernel[1]), pair(c.Stride), pair(c.Dilation), pair(c.PadBefore), 0, integers{},
 	}
 	if p.Relu {
 		t.relu = 1
@@ -113,8 +117,8 @@ func (t tiling) whole() bool { return (t.filters|t.outStep|t.residualStep)%8 == 
 
 func (d *Device) newTiled(p Product, t tiling, shape tile, rows Extent, from source) *tiled {
 	f := Instance(productSource+tiledSource+from.code, "tiled_product",
-		p.In.Type, p.Out.Type, from.name, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32, t.whole())
-	grid := Blocks(Ceil(rows.Capacity(), shape.rows)*Ceil(p.N, shape.columns), 32*shape.warpsDown*shape.warpsAcross)
+		p.In.Type, p.Out.Type, cmp.Or(p.Residual.Type, p.Out.Type), from.name, shape.rows, shape.columns, shape.warpsDown, shape.warpsAcross, shape.stages, p.TF32 && p.In.Type == tensor.Float32, t.whole())
+	grid := Blocks(shape.blocks(rows.Capacity(), p.N), 32*shape.warpsDown*shape.warpsAcross)
 	grid.Shared = shape.sharedBytes()
 	return &tiled{shape.String(), d.functions.get(f), grid, from.guide, rows, t}
 }
@@ -148,13 +152,16 @@ func (t *tiled) Run(lane Lane, on Operands) error {
 	return t.function.launch(lane, t.grid, params)
 }
 
-// multiply is [Recorder.Library] for a product whose rows may be padded. The libraries choose
-// their sums' order by the number of rows, which would make the bits depend on the capacity.
-func (r *Recorder) multiply(p Product, rows Extent, on Operands) bool {
-	if rows.count == 0 {
-		return r.Library(p, on)
+// solve is [Recorder.Library] for a layer, whose rows may be padded and whose input may be levels. The libraries
+// choose their sums' order by the number of rows, which would make the bits depend on the capacity.
+func (r *Recorder) solve(problem any, rows Extent, on Operands, e epilogue) bool {
+	if e.integer() {
+		return r.multiplyIntegers(problem, rows, on, e)
 	}
-	_, t, ok := tilingOf(p)
+	if rows.count == 0 {
+		return r.Library(problem, on)
+	}
+	p, t, ok := tilingOf(problem)
 	if ok {
 		d := r.stream.device
 		r.launchTiled(d.newTiled(p, t, d.tileFor(p, 128), rows, windows), on)

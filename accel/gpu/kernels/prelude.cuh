@@ -72,6 +72,18 @@ template <class T> INLINE void mma(float (&d)[4], const uint32 (&a)[4], uint32 b
 #undef MMA
 }
 
+// This mma is m16n8k32, exactly, with int8 or uint8 in a and int8 in b. Byte for byte, its fragments lie as those of half.
+template <class T> INLINE void mma(int (&d)[4], const uint32 (&a)[4], uint32 b0, uint32 b1) {
+#define MMA(type)                                                                             \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type ".s8.s32 "                                \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])                                        \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (same<T, int8>) MMA("s8");
+  else MMA("u8");
+#undef MMA
+}
+
 INLINE uint32 shared_address(const void* p) { return uint32(__cvta_generic_to_shared(p)); }
 
 // load_matrices reads four 8×8 matrices of 16-bit elements from shared memory across a
@@ -233,6 +245,9 @@ template <int N, class V, class T> INLINE void store(T* to, const V (&values)[N]
 
 // clamp keeps NaN, as an epilogue must.
 INLINE float clamp(float x, float low, float high) { return smaller(larger(x, low), high); }
+
+// nearest_level rounds a number of steps to a whole one, with ties to even. NaN becomes low.
+INLINE float nearest_level(float steps, float low, float high) { return rintf(fminf(fmaxf(steps, low), high)); }
 
 // Extent is the true length of an axis. Reading it may cost a load: keep it in an int.
 struct Extent {

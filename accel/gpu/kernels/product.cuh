@@ -1,11 +1,30 @@
 // What the products share. Each is a convolution as an implicit matrix product: rows are output
 // pixels or sites, and the sum runs over taps and channels. A plain product is the case of one tap.
 
+// Levels is an ops.Quantizer. It has no effect without a step.
+struct Levels {
+  float step, per_step, low, high;
+  INLINE float level(float x) const { return nearest_level(x * per_step, low, high); }
+};
+
+// Integers is what a product of bytes needs besides.
+struct Integers {
+  const float* scale;
+  const int* offset;    // makes up for bytes that count from the lowest level
+  const uint8* padding; // a chunk of the byte that stands for zero
+  Levels round, residual, output;
+  float low, high;
+};
+
+template <class T, bool Bytes = sizeof(T) == 1> struct Factors { using Weight = T; using Sum = float; };
+template <class T> struct Factors<T, true> { using Weight = int8; using Sum = int; };
+
 struct Tiling {
   int filters, depth, channels, taps; // depth is taps × channels
   int in_step, weights_step, residual_step, out_step, schedule_step;
   int in[2], out[2], kernel_width, stride[2], dilation[2], pad[2];
   int relu;
+  Integers integers;
 };
 
 // Schedule is the table of a layer that gathers, with a column for each output row in any order.
@@ -34,12 +53,13 @@ template <int Across> struct Dealt {
 };
 
 // finish applies the epilogue to a warp's sums, and stores them. Target gives the output row of one
-// of the warp's rows, or -1. Whole says that rows of results come in eights.
-template <bool Whole, int Down, int Across, class Out, class Target>
-INLINE void finish(const float (&sums)[Down][Across][4], Out* out, const Out* bias, const Out* residual, const Tiling& s, int first_filter, Target target) {
+// of the warp's rows, or -1. Whole says that rows of results come in eights. The bias is of type Out, or float for integer sums.
+template <bool Whole, int Down, int Across, class Sum, class Out, class Residual, class Target>
+INLINE void finish(const Sum (&sums)[Down][Across][4], Out* out, const void* bias, const Residual* residual, const Tiling& s, int first_filter, Target target) {
   constexpr int run = Dealt<Across>::run;
   const int lane = threadIdx.x % 32;
   const float least = s.relu ? 0 : -INFINITY;
+  const Integers& q = s.integers;
   int rows[Down * 2];
 #pragma unroll
   for (int i = 0; i < Down * 2; i++) rows[i] = target(i * 8 + lane / 4);
@@ -47,20 +67,40 @@ INLINE void finish(const float (&sums)[Down][Across][4], Out* out, const Out* bi
   for (int j = 0; j < Across; j += run / 2) {
     const int column = first_filter + j * 8 + lane % 4 * run, left = s.filters - column;
     if (left <= 0) continue;
-    auto read = [&](float (&to)[run], const Out* from) {
-      if constexpr (Whole) load(to, from);
+    auto read = [&](auto& to, const auto* from, int at) {
+      if (!from) return;
+      if constexpr (Whole) load(to, from + at);
 #pragma unroll
-      for (int e = 0; e < run && !Whole; e++) to[e] = from[min(e, left - 1)];
+      for (int e = 0; e < run && !Whole; e++) to[e] = from[at + min(e, left - 1)];
     };
-    float shift[run] = {};
-    if (bias) read(shift, bias + column);
+    float shift[run] = {}, scale[run] = {};
+    int offset[run] = {};
+    if constexpr (same<Sum, int>) read(shift, static_cast<const float*>(bias), column), read(scale, q.scale, column), read(offset, q.offset, column);
+    else read(shift, static_cast<const Out*>(bias), column);
 #pragma unroll
     for (int i = 0; i < Down * 2; i++) {
       if (rows[i] < 0) continue;
       float y[run] = {};
-      if (residual) read(y, residual + rows[i] * s.residual_step + column);
+      read(y, residual, rows[i] * s.residual_step + column);
+      auto sum = [&](int e) { return sums[i / 2][j + e / 2][i % 2 * 2 + e % 2]; };
+      if constexpr (same<Sum, int>) {
+        float x[run];
 #pragma unroll
-      for (int e = 0; e < run; e++) y[e] = larger(sums[i / 2][j + e / 2][i % 2 * 2 + e % 2] + shift[e] + y[e], least);
+        for (int e = 0; e < run; e++) x[e] = fmaf(float(sum(e) + offset[e]), scale[e], shift[e]);
+        if (q.round.step != 0) {
+#pragma unroll
+          for (int e = 0; e < run; e++) x[e] = q.round.level(x[e]) * q.round.step;
+        }
+#pragma unroll
+        for (int e = 0; e < run; e++) {
+          if constexpr (same<Residual, uint8>) y[e] = (y[e] + q.residual.low) * q.residual.step;
+          y[e] = clamp(x[e] + y[e], q.low, q.high);
+          if constexpr (same<Out, uint8>) y[e] = q.output.level(y[e]) - q.output.low;
+        }
+      } else {
+#pragma unroll
+        for (int e = 0; e < run; e++) y[e] = larger(sum(e) + shift[e] + y[e], least);
+      }
       Out* to = out + rows[i] * s.out_step + column;
       if constexpr (Whole) store(to, y);
 #pragma unroll

@@ -3,9 +3,9 @@
 // A warp owns 16 rows and shares nothing but the cache. A turn sums 64 bytes of each row: Chunks × 16
 // from each of a few neighbouring taps, of which there are at most 32. Each lane loads a quarter straight
 // into its fragments. That permutes the terms, and the weights, [turns, 8 × Across, 64 bytes], are read alike.
-template <class T, class Out, int Chunks, int Across, bool Whole>
+template <class T, class Out, class Residual, int Chunks, int Across, bool Whole>
 __global__ void __launch_bounds__(128)
-thin_product(Out* out, const T* in, const uint4* weights, const Out* bias, const Out* residual, Schedule schedule, Extent true_rows, Tiling s) {
+thin_product(Out* out, const T* in, const uint4* weights, const void* bias, const Residual* residual, Schedule schedule, Extent true_rows, Tiling s) {
   constexpr int together = 4 / Chunks, none = 32;
   const int rows = true_rows, first = thread_index() / 32 * 16, lane = threadIdx.x % 32, quarter = lane % 4;
   if (first >= rows) return;
@@ -40,7 +40,7 @@ thin_product(Out* out, const T* in, const uint4* weights, const Out* bias, const
   find(turn);
   fetch();
   find(next);
-  float sums[1][Across][4] = {};
+  typename Factors<T>::Sum sums[1][Across][4] = {};
   while (turn != none) {
     const uint32 front[4] = {a[0].x, a[1].x, a[0].y, a[1].y}, back[4] = {a[0].z, a[1].z, a[0].w, a[1].w};
     uint4 b[Across];

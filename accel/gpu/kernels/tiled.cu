@@ -21,7 +21,8 @@ template <int Count, int Sweep> struct Copies : EveryTap {
 #pragma unroll
     for (int i = 0; i < Count; i++) {
       bool present = wanted && found[i] >= 0;
-      copy_async(tile + i * Sweep * 8, in + (present ? found[i] * s.in_step + channel : 0), present);
+      if constexpr (same<T, uint8>) copy_async(tile + i * Sweep * 8, present ? in + found[i] * s.in_step + channel : s.integers.padding);
+      else copy_async(tile + i * Sweep * 8, in + (present ? found[i] * s.in_step + channel : 0), present);
     }
   }
 };
@@ -109,10 +110,12 @@ template <class Sampler> struct Sampled {
 };
 
 // Each block computes Rows × Columns results. Float32 uses tensor cores only if TF32, and
-// group products serve where each warp has 16 rows.
-template <class T, class Out, template <int, int> class Source, int Rows, int Columns, int WarpsDown, int WarpsAcross, int Stages, bool TF32, bool Whole>
-__global__ void __launch_bounds__(WarpsDown * WarpsAcross * 32)
-tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Out* residual, typename Source<1, 1>::Guide guide, Extent true_rows, Tiling s) {
+// group products serve 16-bit types where each warp has 16 rows.
+// The longer epilogue of bytes must not cost a multiprocessor its second block.
+template <class T, class Out, class Residual, template <int, int> class Source, int Rows, int Columns, int WarpsDown, int WarpsAcross, int Stages, bool TF32, bool Whole>
+__global__ void __launch_bounds__(WarpsDown * WarpsAcross * 32, sizeof(T) == 1 ? 2 : 0)
+tiled_product(Out* out, const T* in, const typename Factors<T>::Weight* weights, const void* bias, const Residual* residual,
+              typename Source<1, 1>::Guide guide, Extent true_rows, Tiling s) {
   constexpr int threads = WarpsDown * WarpsAcross * 32, per_chunk = 16 / sizeof(T), per_stage = 8 * per_chunk;
   constexpr int down = Rows / WarpsDown / 16, across = Columns / WarpsAcross / 8, sweep = threads / 8;
   constexpr bool grouped = has_group_products && narrow<T> && down == 1 && WarpsDown % 4 == 0;
@@ -137,7 +140,7 @@ tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Ou
     for (int i = 0; i * sweep < Columns; i++) {
       int filter = first_column + Dealt<across>::filter(own + i * sweep);
       bool present = k < depth && filter < s.filters;
-      const T* from = weights + (present ? filter * s.weights_step + source.term(s, k, channel) : 0);
+      const auto* from = weights + (present ? filter * s.weights_step + source.term(s, k, channel) : 0);
       if (Columns >= sweep || own < Columns) copy_async(tile + (Rows + i * sweep) * 8, from, present);
     }
     k += per_stage, channel += per_stage;
@@ -152,7 +155,7 @@ tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Ou
     if (stage < turns) fetch(stage);
     commit_copies();
   }
-  float sums[down][across][4] = {};
+  typename Factors<T>::Sum sums[down][across][4] = {};
   for (int turn = 0; turn < turns; turn++) {
     await_copies<Stages - 2>();
     if constexpr (grouped) publish_shared();
@@ -163,7 +166,7 @@ tiled_product(Out* out, const T* in, const T* weights, const Out* bias, const Ou
     commit_copies();
     if constexpr (grouped) {
       await_group_product(sums[0]);
-    } else if constexpr (narrow<T> || TF32) {
+    } else if constexpr (sizeof(T) < 4 || TF32) {
 #pragma unroll
       for (int pair = 0; pair < 8; pair += 2) {
         auto fragment = [&](uint32 (&m)[4], int row, int chunk) {

@@ -16,6 +16,7 @@ func (schedule) GPU(b *gpu.Build) (gpu.Kernel, error) {
 func (v scheduledConv) GPU(b *gpu.Build) (gpu.Kernel, error) {
 	rank := b.In(convWeights).Rank()
 	taps, channels, filters := Split(v.Layout, tensor.Innermost(rank, rank-1))
+	b.Calibrate(v.Calibration)
 	layer := b.GatheringLayer(b.In(convWeights), b.In(convBias), append(append([]int{filters}, taps...), channels)...)
 	if layer == nil {
 		return nil, nil

@@ -57,7 +57,7 @@ func (v Conv) LowerForGPU(p ops.Patch) error {
 	}
 	inputs := []*graph.Value{n.Inputs[convFeatures], n.Inputs[convWeights], n.Inputs[convBias], p.Add(schedule{}, table)}
 	fused, _ := n.Op.(ops.Fused)
-	fused.Op = scheduledConv{v.Layout}
+	fused.Op = scheduledConv{v.Layout, v.Calibration}
 	p.Replace(p.Add(fused, append(inputs, n.Inputs[convOutputSites+1:]...)...))
 	return nil
 }

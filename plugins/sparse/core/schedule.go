@@ -44,7 +44,10 @@ func (schedule) Reference(c *ops.Call) error {
 }
 
 // scheduledConv is [Conv] with the result of [schedule] in place of the map and its sites.
-type scheduledConv struct{ Layout Layout }
+type scheduledConv struct {
+	Layout      Layout
+	Calibration *ops.Quantization
+}
 
 const convSchedule = convBias + 1
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/accel"
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/plugins/sparse"
@@ -119,6 +120,14 @@ func FuzzNVIDIA(f *testing.F) {
 
 func TestNVIDIACalibration(t *testing.T) {
 	optest.Need(t, accel.Int8)
+	checkCalibration(t, 1e-5)
+}
+
+func TestNVIDIACalibrationOnAGPU(t *testing.T) {
+	checkCalibration(t, 5e-4, bevrt.WithDevice(cudatest.GPU(t))) // it stores float16
+}
+
+func checkCalibration(t *testing.T, tolerance float64, options ...bevrt.Option) {
 	// Steps are 0.1 for the input and 0.01 for the weight, and 20 is beyond the input's range.
 	for precision, want := range map[accel.Precision]*tensor.Tensor{
 		accel.Native: floats(2, 0.26*0.514, 0, 0, 20*0.514),
@@ -131,9 +140,9 @@ func TestNVIDIACalibration(t *testing.T) {
 			"input_spatial_shape": list(2, 2), "precision": "int8", "input_dynamic_range": float32(12.7), "weight_dynamic_ranges": []float32{1.27},
 		}, 1, x, constant(tensor.Of([]float32{0.514}, 1, 1, 1, 1)))
 		dense := m.node("Reshape", attrs{"dims": list(2, 2)}, 1, m.node("ScatterDense", attrs{"output_shape": list(1, 1, 2, 2)}, 1, y...)...)
-		m.options = []bevrt.Option{bevrt.WithPrecision(precision)}
+		m.options = append(options, bevrt.WithPrecision(precision))
 		got, _, err := m.run(t, dense...)
 		must(t, err)
-		near(t, string(precision), got[0], want, 1e-5)
+		near(t, string(precision), got[0], want, tolerance)
 	}
 }
