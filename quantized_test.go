@@ -11,6 +11,7 @@ import (
 	"github.com/bevrt/bevrt"
 	"github.com/bevrt/bevrt/accel"
 	"github.com/bevrt/bevrt/accel/cpu"
+	"github.com/bevrt/bevrt/accel/cuda/cudatest"
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/internal/seeded"
 	"github.com/bevrt/bevrt/ops/std"
@@ -79,6 +80,11 @@ func TestQuantizedModelsMatchTheirOwnNodesExactly(t *testing.T) {
 			return tensor.Data[float32](out["y"]), len(fast)
 		}
 		want, _ := run(bevrt.WithReference())
+		if device, err := cudatest.Shared(); err == nil {
+			if got, integerSteps := run(bevrt.WithDevice(device)); !slices.Equal(got, want) || integerSteps != 2 {
+				t.Fatalf("the GPU, with %d integer steps: got %v, want %v", integerSteps, got, want)
+			}
+		}
 		for _, isa := range cpu.ISAs()[1:] {
 			device, err := cpu.NewWithISA(2, isa)
 			if err != nil {

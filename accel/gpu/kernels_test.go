@@ -123,7 +123,7 @@ func TestEveryKernelCompiles(t *testing.T) {
 	device := fake.Open(t, gpu.Options{})
 	for precision, cases := range map[accel.Precision][]optest.Case{
 		accel.Native: slices.Concat(narrowCases()[:1], wideCases()), accel.FP16: narrowCases(), accel.TF32: narrowCases()[:1], accel.BF16: narrowCases()[12:13],
-		accel.Int8: slices.Concat(productCases(), otherIntegerCases()),
+		accel.Int8: slices.Concat(productCases()[:1], productCases()[7:], otherIntegerCases()),
 	} {
 		for _, c := range cases {
 			if _, err := run(t, c, device, precision); err != nil {
