@@ -121,7 +121,7 @@ func (k *integerConv) Run(c *ops.Call) error {
 	}
 	j.read, j.write = k.mappings(in, out, pads)
 	depth := Blocks(k.kernel.size(), len(k.phases)) * k.inputs
-	rows := min(blockRows, max(integerBlock/k.inputs, leastRows))
+	rows := min(2*blockRows, max(integerBlock/k.inputs, leastRows))
 	rows = min(max(rows, leastIntegerWork/(max(depth, 64)*max(k.columns, 16))), simd.MaxLevelRows/2, max(taskValues/k.kernel.size(), leastRows))
 	j.split = newLevelSplit(Threads(c), len(k.phases), batch*j.read.grid.size(), simd.LevelRows, k.columns, k.isa.LevelWidth(), rows, depth)
 	return forBands(c, j.split.tasks()*len(k.phases), j)

@@ -76,7 +76,9 @@ type integerTilesJob struct {
 	split               split
 }
 
-const mostLevelTiles = 48
+// tilesPerTask keeps a task within the second-level cache if the weights fit there too. Otherwise it
+// takes more tiles, to read the weights fewer times.
+func (k *integerTiles) tilesPerTask() int { return min(max(k.inputs*k.outputs/256, 24), 96) }
 
 func (k *integerTiles) Run(c *ops.Call) error {
 	x, y := c.In(0), c.Out(0)
@@ -88,7 +90,7 @@ func (k *integerTiles) Run(c *ops.Call) error {
 		return err
 	}
 	j.tiles = triple{x.Dim(0), Blocks(j.outExtent[1], simd.LevelTile), Blocks(j.outExtent[2], simd.LevelTile)}
-	j.split = newLevelSplit(Threads(c), 1, j.tiles.size(), k.isa.TileGroup(), k.outputs, simd.TileColumns, mostLevelTiles, 64*k.inputs)
+	j.split = newLevelSplit(Threads(c), 1, j.tiles.size(), k.isa.TileGroup(), k.outputs, simd.TileColumns, k.tilesPerTask(), 64*k.inputs)
 	return forBands(c, j.split.tasks(), j)
 }
 

@@ -135,6 +135,7 @@ type levelArgs struct {
 	scale, bias           *float32
 	rows, columns         int
 	taps, tapStep, depth  int
+	pointStep             int // for the output transform
 	length, perColumn     int // for the kernels that take whole rows
 	nextWeights, nextRows uintptr
 	weightsStep, rowsStep int

@@ -145,7 +145,7 @@ var (
 
 // chunkOf returns a chunk of the tile that lies some tiles past p.points.
 func (p *pointArgs) chunkOf(chunk, tile, point int) *[LevelChunk]int16 {
-	return &after[[LevelChunk]int16](p.points, ((chunk*portableGroup+tile)*patchPoints+point)*cacheLine, 1)[0]
+	return &after[[LevelChunk]int16](p.points, point*p.pointStep+(chunk*portableGroup+tile)*cacheLine, 1)[0]
 }
 
 func tilePointsPortable(p *pointArgs) {
@@ -176,7 +176,7 @@ func pointProductsPortable(p *pointArgs) {
 	for group, live := range unsafe.Slice(p.chunks, p.groups) {
 		within := pointArgs{points: &after[int16](p.points, group*p.groupStep, 1)[0]}
 		for tile := range portableGroup {
-			sums := after[int32](p.sums, 4*(group*portableGroup+tile)*patchPoints*TileColumns, portablePointColumns)
+			sums := after[int32](p.sums, 4*(group*portableGroup+tile)*TileColumns, portablePointColumns)
 			clear(sums)
 			for left := live; left != 0; left &= left - 1 {
 				chunk := bits.TrailingZeros64(left)
@@ -196,7 +196,7 @@ func levelTilesPortable(p *levelArgs) {
 	p.eachRow(func(i int) (sums [portableColumns]int32) {
 		for point := range patchPoints {
 			factor := tileTransform[i/LevelTile%LevelTile][point%LevelPatch] * tileTransform[i%LevelTile][point/LevelPatch] * inverseOfNine
-			for n, sum := range after[int32](p.b, 4*(i/tilePixels*patchPoints+point)*TileColumns, p.columns) {
+			for n, sum := range after[int32](p.b, point*p.pointStep+i/tilePixels*TileColumns*floatSize, p.columns) {
 				sums[n] += factor * sum
 			}
 		}

@@ -35,6 +35,7 @@ const (
 
 	tilePixels, patchPoints = LevelTile * LevelTile, LevelPatch * LevelPatch
 	pairedWords             = 10 // the first of a chunk
+	fetchesPerChunk         = 8
 	termsPerTile            = 48
 )
 
@@ -120,17 +121,18 @@ func pairTerm(chunk *[LevelChunk]int16) (sum int32) {
 
 // pointArgs describes the transform of one patch, or the products of one point. Strides are in bytes.
 type pointArgs struct {
-	points *int16 // [group][chunk][tile][point][channel]
-	terms  *int32 // [tile][point]
+	points           *int16 // [point][group][chunk][tile][channel]
+	pointStep, ahead int
+	terms            *int32 // [tile][point]
 
-	pixels                         *byte
-	seen                           *[LevelChunk]int16 // for each chunk, the union of its points' bits
-	channels, lastChunk            int
-	pixelStride, lineStride, ahead int
-	zero                           [2]int16
+	pixels                  *byte
+	seen                    *[LevelChunk]int16 // for each chunk, the union of its points' bits
+	channels, lastChunk     int
+	pixelStride, lineStride int
+	zero                    [2]int16
 
 	weights               *int16
-	weightTerms, sums     *int32 // the sums are [tile][point][column]
+	weightTerms, sums     *int32 // the sums are [point][tile][column]
 	chunks                *uint64
 	groups, groupStep     int
 	fetch                 uintptr
@@ -140,11 +142,12 @@ type pointArgs struct {
 // TileWork is some tiles on their way through the three stages.
 type TileWork struct {
 	*LevelTiles
-	groups      int
-	points      []int16
-	terms, sums []int32
-	seen        [][LevelChunk]int16
-	live        []uint64 // the chunks of each group that are not zero
+	groups             int
+	pointStep, sumStep int // an odd number of lines, which spreads the points over the cache
+	points             []int16
+	terms, sums        []int32
+	seen               [][LevelChunk]int16
+	live               []uint64 // the chunks of each group that are not zero
 }
 
 // Work starts on count tiles, in memory that take gives, aligned and with any contents.
@@ -152,16 +155,17 @@ func (t *LevelTiles) Work(count int, take func(bytes int) []byte) TileWork {
 	size := t.isa.TileGroup()
 	tiles := roundUp(count, size)
 	w := TileWork{LevelTiles: t, groups: tiles / size}
-	w.points = tensor.Cast[int16](take(tiles * t.chunks * patchPoints * cacheLine))
+	w.pointStep, w.sumStep = (tiles*t.chunks+1)*cacheLine, tiles*TileColumns*floatSize+cacheLine
+	w.points = tensor.Cast[int16](take(patchPoints * w.pointStep))
 	w.terms = tensor.Cast[int32](take(tiles * termsPerTile * floatSize))
-	w.sums = tensor.Cast[int32](take(tiles * patchPoints * TileColumns * floatSize))
+	w.sums = tensor.Cast[int32](take(patchPoints * w.sumStep))
 	w.seen = tensor.Cast[[LevelChunk]int16](take(w.groups * t.chunks * cacheLine))
 	w.live = tensor.Cast[uint64](take(w.groups * 8))
 	clear(w.seen)
 	return w
 }
 
-func (w *TileWork) groupSize() int { return w.isa.TileGroup() * w.chunks * patchPoints * LevelChunk }
+func (w *TileWork) groupSize() int { return w.isa.TileGroup() * w.chunks * LevelChunk }
 
 // Input transforms the patch of a tile, and starts to fetch the pixels that lie ahead bytes further on.
 func (w *TileWork) Input(tile int, patch []byte, pixelStride, lineStride, ahead int) {
@@ -169,9 +173,9 @@ func (w *TileWork) Input(tile int, patch []byte, pixelStride, lineStride, ahead 
 	_ = patch[(LevelPatch-1)*(pixelStride+lineStride)+w.k-1]
 	zero := int16(-w.input.Low * 36) // the point (1, 1) of a patch of ones
 	p := pointArgs{
-		points: &w.points[group*w.groupSize()+within*patchPoints*LevelChunk], terms: &w.terms[tile*termsPerTile],
+		points: &w.points[group*w.groupSize()+within*LevelChunk], terms: &w.terms[tile*termsPerTile],
 		pixels: &patch[0], seen: &w.seen[group*w.chunks], channels: w.k, lastChunk: w.k - LevelChunk,
-		pixelStride: pixelStride, lineStride: lineStride, ahead: ahead, zero: [2]int16{zero, zero},
+		pixelStride: pixelStride, lineStride: lineStride, ahead: ahead, pointStep: w.pointStep, zero: [2]int16{zero, zero},
 	}
 	if tilePoints(w.isa, &p); w.paired {
 		pairTerms(w.isa, &p)
@@ -189,7 +193,7 @@ func (w *TileWork) Output(b LevelBlock, f *Finish) {
 	for end := b.Column + b.N; b.Column < end; b.Column += b.N {
 		b.N = min(TileColumns, end-b.Column)
 		w.multiply(b.Column, b.N)
-		var p levelArgs
+		p := levelArgs{pointStep: w.sumStep}
 		f.panels(&b, &p, 2*LevelTile, func(n int) {
 			p.b = (*byte)(unsafe.Pointer(&w.sums[n-b.Column]))
 			levelTiles(w.isa, &p)
@@ -203,13 +207,13 @@ func (w *TileWork) multiply(column, columns int) {
 	width := w.panelWidth()
 	chunkBytes := width * cacheLine
 	p := pointArgs{chunks: &w.live[0], groups: w.groups, groupStep: 2 * w.groupSize()}
-	p.fetchStep = min((chunkBytes/(LevelChunk/2)+w.groups-1)/w.groups, cacheLine)
-	p.fetchShare = p.fetchStep * LevelChunk / 2
+	p.fetchStep = min((chunkBytes/fetchesPerChunk+w.groups-1)/w.groups, cacheLine)
+	p.fetchShare, p.ahead = p.fetchStep*fetchesPerChunk, p.groupStep
 	for point := range patchPoints {
-		p.points, p.terms = &w.points[point*LevelChunk], &w.terms[point]
+		p.points, p.terms = &w.points[point*w.pointStep/2], &w.terms[point]
 		for n := 0; n < columns; n += width {
 			at := w.panel(point, column+n)
-			p.weights, p.weightTerms, p.sums = &w.weights[at*LevelChunk], &w.weightTerms[at], &w.sums[point*TileColumns+n]
+			p.weights, p.weightTerms, p.sums = &w.weights[at*LevelChunk], &w.weightTerms[at], &w.sums[point*w.sumStep/floatSize+n]
 			if p.fetch = uintptr(unsafe.Pointer(p.weights)) + uintptr(2*w.chunks*chunkBytes); w.paired {
 				pairedPointProducts(w.isa, &p)
 			} else {

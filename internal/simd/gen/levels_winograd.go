@@ -7,8 +7,7 @@ const (
 	tileSide, patchSide = 4, 6
 	patchPoints         = patchSide * patchSide
 	chunkWords          = cacheLine / 4
-	chunkStep           = patchPoints * cacheLine // from a tile's chunk to the next tile's
-	sumsPerPoint        = 4 * 64                  // bytes
+	sumsPerTile         = 4 * 64 // bytes
 	pointVectors        = 2
 	pairedWords         = 10
 	termsPerTile        = 4 * 48 // bytes
@@ -54,7 +53,8 @@ func emitTilePoints(m *vec.Machine) {
 				spread(m, x, func(i int, v vec.Vec) { m.Store(buffer.At((i*patchSide+y)*m.Bytes()), v, vec.Whole) })
 				m.Inc(line, arg("lineStride"))
 			}
-			all := m.Load(seen.At(part), vec.Whole)
+			all, point := m.Load(seen.At(part), vec.Whole), m.Int(points)
+			m.Set(step, arg("pointStep"))
 			for across := range patchSide {
 				x := make([]vec.Vec, patchSide)
 				for y := range x {
@@ -64,16 +64,16 @@ func emitTilePoints(m *vec.Machine) {
 					if across == 1 && down == 1 { // the only point that a constant reaches
 						v = m.SubShorts(v, m.Broadcast(arg("zero")))
 					}
-					at := points.At((across*patchSide+down)*cacheLine + part)
-					m.Store(at, v, vec.Whole)
+					m.Store(point.At(part), v, vec.Whole)
 					if all = m.Or(all, v); part == 0 {
-						m.Prefetch(at.Plus(pointRows(m) * chunkStep))
+						m.Prefetch(point.At(cacheLine))
 					}
+					m.Inc(point, step)
 				})
 			}
 			m.Store(seen.At(part), all, vec.Whole)
 		}
-		m.Inc(points, vec.Imm(pointRows(m)*chunkStep))
+		m.Inc(points, vec.Imm(pointRows(m)*cacheLine))
 		m.Inc(seen, vec.Imm(cacheLine))
 		m.Inc(channel, vec.Imm(2*chunkWords))
 	})
@@ -94,11 +94,15 @@ func emitPairTerms(m *vec.Machine) {
 		}
 		points, left := m.Int(arg("points")), m.Int(arg("channels"))
 		m.DoWhile(vec.Is(left, vec.Gt, vec.Imm(0)), func() {
-			for i, sum := range sums {
-				x := m.Load(points.At((first+i)*cacheLine), vec.Whole)
+			point, step := m.Int(arg("pointStep")), m.Int(arg("pointStep"))
+			m.Times(point, vec.Imm(first))
+			m.Inc(point, points)
+			for _, sum := range sums {
+				x := m.Load(point.At(0), vec.Whole)
 				m.AddShortProducts(sum, x, m.OddLanes(x))
+				m.Inc(point, step)
 			}
-			m.Inc(points, vec.Imm(pointRows(m)*chunkStep))
+			m.Inc(points, vec.Imm(pointRows(m)*cacheLine))
 			m.Dec(left, vec.Imm(2*chunkWords))
 		})
 		wanted := m.Load(m.Table("firstOfPair", firstOfPair...), vec.Whole)
@@ -149,11 +153,11 @@ func emitPointProducts(m *vec.Machine, paired bool) {
 			term := m.Broadcast(terms.At(row * termsPerTile))
 			sums[row] = []vec.Vec{m.SubInts(start[0], term), m.SubInts(start[1], term)}
 		}
-		out, fetch := scaled(group, rows*patchPoints*sumsPerPoint, arg("sums")), m.Int(group)
+		out, fetch := scaled(group, rows*sumsPerTile, arg("sums")), m.Int(group)
 		eachSum := func(visit func(a vec.Addr, sum vec.Vec)) {
 			for row := range sums {
 				for v, sum := range sums[row] {
-					visit(out.At(row*patchPoints*sumsPerPoint+v*m.Bytes()), sum)
+					visit(out.At(row*sumsPerTile+v*m.Bytes()), sum)
 				}
 			}
 		}
@@ -161,12 +165,15 @@ func emitPointProducts(m *vec.Machine, paired bool) {
 		m.Times(fetch, arg("fetchShare"))
 		m.Inc(fetch, arg("fetch"))
 		m.EachBit(chunks(), func(chunk vec.Int) {
-			a, b := scaled(chunk, rows*chunkStep, points), scaled(chunk, chunkWords*rowBytes, arg("weights"))
+			a, b := scaled(chunk, rows*cacheLine, points), scaled(chunk, chunkWords*rowBytes, arg("weights"))
 			next, step := scaled(chunk, chunkWords*rowBytes, fetch), m.Int(arg("fetchStep"))
+			ahead := m.Int(arg("ahead"))
 			sumChunk(m, sums, a, b, paired, func(word int) {
-				m.PrefetchFar(next.At(0))
-				if m.Inc(next, step); word < rows {
-					m.Prefetch(a.At(word*chunkStep + cacheLine))
+				if word%2 == 0 {
+					m.PrefetchFar(next.At(0))
+					m.Inc(next, step)
+				} else if word/2 < rows {
+					m.Prefetch(a.Index(ahead, 1).Plus(word / 2 * cacheLine))
 				}
 			})
 		})
@@ -184,7 +191,7 @@ func sumChunk(m *vec.Machine, sums [][]vec.Vec, a, b vec.Int, paired bool, fetch
 		done++
 		return []vec.Vec{m.Load(b.At(word*pointVectors*m.Bytes()), vec.Whole), m.Load(b.At((word*pointVectors+1)*m.Bytes()), vec.Whole)}
 	}
-	value := func(row, word int) vec.Vec { return m.Broadcast(a.At(row*chunkStep + 4*word)) }
+	value := func(row, word int) vec.Vec { return m.Broadcast(a.At(row*cacheLine + 4*word)) }
 	single := func(row, word int, w []vec.Vec) {
 		x := value(row, word)
 		for v, sum := range sums[row] {
@@ -233,20 +240,24 @@ func (l *levels) tileOutputs() [][]vec.Vec {
 	line, tile := l.Int(l.first), l.Int(l.first)
 	l.Keep(line, vec.Imm(tileSide*tileSide-1))
 	l.If(vec.Is(line, vec.Eq, vec.Imm(0)), func() {
-		l.Times(tile, vec.Imm(patchPoints*sumsPerPoint/(tileSide*tileSide)))
+		l.Times(tile, vec.Imm(sumsPerTile/(tileSide*tileSide)))
 		l.Inc(tile, l.arg("b"))
 		to := l.Int(buffer)
 		l.Repeat(patchSide, func() {
+			points := make([]vec.Int, patchSide)
+			for i := range points {
+				points[i] = l.Int(tile)
+				l.Inc(tile, l.arg("pointStep"))
+			}
 			for v := range l.vectors {
 				for i, y := range gather(l.Machine, func(i int) vec.Vec {
-					at := tile.At(i*sumsPerPoint + v*l.Bytes())
-					l.Prefetch(at.Plus(patchPoints * sumsPerPoint))
+					at := points[i].At(v * l.Bytes())
+					l.Prefetch(at.Plus(sumsPerTile))
 					return l.Load(at, vec.Whole)
 				}) {
 					l.Store(to.At((i*patchSide*l.vectors+v)*l.Bytes()), y, vec.Whole)
 				}
 			}
-			l.Inc(tile, vec.Imm(patchSide*sumsPerPoint))
 			l.Inc(to, vec.Imm(l.vectors*l.Bytes()))
 		})
 	})
