@@ -113,7 +113,7 @@ type Quantization struct {
 
 // Quantized is a convolution or a product whose input 0 is levels, and whose float32 weights are
 // whole steps. A kernel can thus sum integers. The optimiser makes it from the QuantizeLinear and
-// DequantizeLinear nodes before such a layer.
+// DequantizeLinear nodes before such a layer. On the CPU the layer may also be a Resize, with no weights.
 type Quantized struct {
 	Fusable
 	Quantization

@@ -3,7 +3,8 @@
     python benchmark.py --data DIR --models DIR [--only WORD...] [--peers WORD...] [--avx2]
 
 It builds bevrt, exports the full-size models that --models lacks, and prints Markdown. The
-folders under MODELS/zoo, from zoo.py, are timed too. Each runtime gets a process of its own.
+folders under MODELS/zoo, from zoo.py, are timed too. Rows that start with "int8" are Q/DQ files
+from ONNX Runtime's quantiser, which it makes under MODELS/int8. Each runtime gets a process of its own.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ class Workload:
     stages: tuple[str, ...] = ()  # its stages that add up to the model; none means all
     runs: int = 7
     exports: dict[Path, list[object]] = field(default_factory=dict)
+    columns: tuple[str, ...] = COLUMNS
 
 
 def bevformer(size: str, runs: int, models: Path, data: Path) -> Workload:
@@ -64,6 +66,17 @@ def workloads(models: Path, data: Path) -> Iterator[Workload]:
     yield bevfusion("Autoware lidar, ten sweeps", "autoware", "bevfusion_lidar", (), True)
     for model in sorted(models.glob("zoo/*/model.onnx")):
         yield Workload(f"zoo/{model.parent.name}", model, model.parent / "test_data_set_0", model, runs=15)
+
+
+QUANTISED = ("camera.backbone", "fuser", "head.bbox", "zoo/resnet50", "zoo/mobilenet-v2")
+QUANTISER_FLAGS = {"int8 per tensor": (), "uint8 per channel": ("--unsigned", "--per-channel")}
+
+
+def quantised(w: Workload, models: Path) -> Iterator[Workload]:
+    for kind, flags in QUANTISER_FLAGS.items() if w.name in QUANTISED else ():
+        file = models / "int8" / f"{Path(w.name).name}.{kind.replace(' ', '-')}.onnx"
+        exports = w.exports | {file: ["quantize.py", w.model, w.inputs, *flags]}
+        yield Workload(f"int8 {w.name}: {kind}", file, w.inputs, file, runs=15, exports=exports, columns=COLUMNS[:3])
 
 
 @functools.cache
@@ -135,13 +148,15 @@ def main() -> None:
     args.bevrt = args.models.resolve() / "bevrt"
     subprocess.run(["go", "build", "-o", args.bevrt, "./cmd/bevrt"], cwd=TOOLS.parent, check=True)
 
-    chosen = [w for w in workloads(args.models, args.data) if any(word in w.name for word in args.only)]
+    plain = list(workloads(args.models, args.data))
+    every = plain + [q for w in plain for q in quantised(w, args.models)]
+    chosen = [w for w in every if any(word in w.name for word in args.only)]
     export_missing({k: v for w in chosen for k, v in w.exports.items()})
 
     row("Workload", *COLUMNS, "Fastest float32 peer / bevrt", "Load, ms: bevrt, onnxruntime", "Peak MB: the same")
     row(*["---"] * (len(COLUMNS) + 4))
     for w in chosen:
-        wanted = [column for column in COLUMNS if column == "bevrt" or any(word in column for word in args.peers)]
+        wanted = [column for column in w.columns if column == "bevrt" or any(word in column for word in args.peers)]
         times = {column: time_column(column, w, args) if column in wanted else None for column in COLUMNS}
         own, peers = times["bevrt"], [t["median_ms"] for column in FLOAT32_PEERS if (t := times[column])]
         ratio = f"{min(peers) / own['median_ms']:.2f}" if own and peers else ""

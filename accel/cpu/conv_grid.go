@@ -70,18 +70,27 @@ func (m *mapping) fill(index []int32, first int) {
 			width = 0
 		}
 		start := ((n*m.image[0]+iz)*m.image[1] + iy) * width
-		for i := range run {
-			pixel := -1
-			if uint(ix) < uint(width) {
-				pixel = start + ix
-			}
-			run[i], ix = int32(pixel), ix+step
-		}
+		fillLine(run, start, ix, step, width)
 		index, x = index[len(run):], 0
 		if y++; y == m.grid[1] {
 			if y, z = 0, z+1; z == m.grid[0] {
 				z, n = 0, n+1
 			}
 		}
+	}
+}
+
+// fillLine numbers the pixels of a line from column x on. Only those at its ends can be outside.
+//
+//go:noinline // the loop would lose its registers to the caller
+func fillLine(run []int32, start, x, step, width int) {
+	for ; len(run) > 0 && x < 0; run, x = run[1:], x+step {
+		run[0] = -1
+	}
+	for len(run) > 0 && x+(len(run)-1)*step >= width {
+		run, run[len(run)-1] = run[:len(run)-1], -1
+	}
+	for i, pixel := 0, int32(start+x); i < len(run); i, pixel = i+1, pixel+int32(step) {
+		run[i] = pixel
 	}
 }

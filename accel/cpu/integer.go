@@ -5,6 +5,7 @@ import (
 
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -20,6 +21,9 @@ type integerLayer struct {
 
 // integerKernel picks the method for a layer that sums integers. All give the same sums.
 func integerKernel(b *Build, op ops.Quantized) (ops.Kernel, error) {
+	if resample, ok := op.Fusable.(fused.Resample); ok {
+		return resampleKernel(b, resample.Resize, op.Input), nil
+	}
 	c, filters := describeIntegerLayer(b, op.Fusable)
 	if c == nil || c.groups > 1 && (c.transposed || !c.depthwise()) || c.kernel.size()*c.inputs > simd.MaxNarrowDepth ||
 		len(op.WeightSteps) != c.groups*c.outputs {
@@ -86,11 +90,12 @@ func roundColumn(dst []int8, m *Matrix, n int, step float32) {
 	if step == 0 {
 		return
 	}
-	perUnit := 1 / float64(step)
+	const rounder = 0x1.8p23 // a sum with it has the nearest whole number in its lowest bits
+	perUnit := 1 / step
 	for tap := range m.Taps {
-		src := m.Data[tap*m.TapStride+n*m.NStride:]
-		for k := range m.K {
-			dst[tap*m.K+k] = int8(min(max(int(math.RoundToEven(float64(src[k*m.KStride])*perUnit)), math.MinInt8), math.MaxInt8))
+		src, row, stride := m.Data[tap*m.TapStride+n*m.NStride:], dst[tap*m.K:][:m.K], m.KStride
+		for k := range row {
+			row[k] = int8(math.Float32bits(src[k*stride]*perUnit + rounder))
 		}
 	}
 }

@@ -123,18 +123,14 @@ func (k *integerConv) Run(c *ops.Call) error {
 	depth := Blocks(k.kernel.size(), len(k.phases)) * k.inputs
 	rows := min(2*blockRows, max(integerBlock/k.inputs, leastRows))
 	rows = min(max(rows, leastIntegerWork/(max(depth, 64)*max(k.columns, 16))), simd.MaxLevelRows/2, max(taskValues/k.kernel.size(), leastRows))
-	j.split = newLevelSplit(Threads(c), len(k.phases), batch*j.read.grid.size(), simd.LevelRows, k.columns, k.isa.LevelWidth(), rows, depth)
+	j.split = newBandSplit(grain{simd.LevelRows, k.isa.LevelWidth()}, Threads(c), len(k.phases), batch*j.read.grid.size(), depth, k.columns, rows)
 	return forBands(c, j.split.tasks()*len(k.phases), j)
 }
 
-// newLevelSplit is newSplit for the kernels on levels, whose units it is given.
-func newLevelSplit(threads, count, rows, tileRows, columns, width, mostRows, depth int) split {
-	s := split{threads: threads, rows: rows, columns: columns, tileRows: tileRows, width: width}
-	share := min(Blocks(threads, count), max(max(rows, fetchRows)*max(depth, 64)*max(columns, 16)/(4*leastWork), 1))
-	// Where the weights outweigh the rows, each thread should fetch only some of them.
-	s.sections = min(Blocks(columns, width), max(share*max(leastRows, columns/2)/rows, 1), share)
-	share = Blocks(share, s.sections)
-	s.blocks = min(Blocks(Blocks(rows, mostRows), share)*share, Blocks(rows, tileRows))
+// newBandSplit is newSplit for [forBands], which evens out the threads' work without tapering.
+func newBandSplit(unit grain, threads, count, rows, depth, columns, mostRows int) split {
+	s := newSplit(unit, threads, count, rows, depth/4, columns, mostRows) // four bytes make a product
+	s.tapered = 0
 	return s
 }
 
@@ -170,63 +166,4 @@ func (j *integerJob) Do(w *Worker, index int) {
 		b.Fetch = next[:min(len(next), rows*j.read.step.size()*j.in.Stride)]
 	}
 	j.weights[number].Multiply(&b, j.finish)
-}
-
-// levelCopy lays out the input as the kernel wants it: channels-last, with lines padded to a width,
-// in 16 bits if need be, and with room to read a whole word at its end.
-type levelCopy struct {
-	*integerConv
-	in                 *tensor.Tensor
-	extent             triple
-	lines, left, width int
-	to                 simd.ByteRows
-}
-
-// copySpan is the most pixels in a task's part of a line.
-const copySpan = 1024
-
-func (j *levelCopy) run(c *ops.Call) (simd.ByteRows, error) {
-	if j.to.Stride = j.inputs; j.isa.WidensLevels() {
-		j.to.Stride *= 2
-	}
-	j.to.Data = ops.Scratch[byte](c, j.lines*j.width*j.to.Stride+4)
-	return j.to, forBands(c, Blocks(j.pieces(), j.piecesPerTask()), *j)
-}
-
-func (j *levelCopy) span() int          { return min(copySpan, perTask(j.inputs)) }
-func (j *levelCopy) pieces() int        { return j.lines * Blocks(j.width, j.span()) }
-func (j *levelCopy) piecesPerTask() int { return perTask(min(j.width, j.span()) * j.inputs) }
-
-func (j *levelCopy) Do(w *Worker, index int) {
-	from, strides := simd.Grid{Row: byteRows(j.in, -1).Stride, Column: 1}, [3]int{}
-	if j.rank > 0 {
-		from, strides = simd.Grid{Row: j.in.Stride(-1), Column: j.in.Stride(1)}, spatialStrides(j.in)
-	}
-	across, room := Blocks(j.width, j.span()), Scratch[byte](w, j.span()*j.inputs)
-	for piece, end := Block(j.pieces(), j.piecesPerTask(), index); piece < end; piece++ {
-		line := piece / across
-		left, right := Block(j.width, j.span(), piece%across)
-		dst := j.to.Data[(line*j.width+left)*j.to.Stride:][:(right-left)*j.to.Stride]
-		bytes := dst
-		if j.isa.WidensLevels() {
-			bytes = room[:len(dst)/2]
-		}
-		first := min(max(left, j.left), right)
-		count := max(min(right, j.left+j.extent[2])-first, 0)
-		for _, margin := range [][]byte{bytes[:(first-left)*j.inputs], bytes[(first-left+count)*j.inputs:]} {
-			for i := range margin {
-				margin[i] = j.zero
-			}
-		}
-		at := triple{0, j.extent[0], j.extent[1]}.unravel(line)
-		from.Offset = at[0]*j.in.Stride(0) + at[1]*strides[0] + at[2]*strides[1] + (first-j.left)*from.Row
-		if inner := bytes[(first-left)*j.inputs:][:count*j.inputs]; count > 0 && from.Row == j.inputs && (from.Column == 1 || j.inputs == 1) {
-			copy(inner, j.in.Bytes()[from.Offset:])
-		} else {
-			simd.Move(j.isa, inner, simd.Grid{Row: j.inputs, Column: 1}, j.in.Bytes(), from, count, j.inputs)
-		}
-		if j.isa.WidensLevels() {
-			simd.WidenLevels(j.isa, tensor.Cast[int16](dst), bytes)
-		}
-	}
 }

@@ -34,10 +34,11 @@ func (k *conversion) flat(dst, src []byte, count int) {
 	}
 }
 
-// quantizeKernel makes an image of many channels channels-last, unless its reader asks otherwise.
+// quantizeKernel writes in the order that its reader asks for. A Concat asks for none, so a
+// caller's image of many channels becomes channels-last.
 func quantizeKernel(b *Build, op ops.Quantize) ops.Kernel {
 	order := b.In(0).Window.Order()
-	if x := b.In(0); x.Rank() >= 4 && x.Window.Shape()[1] >= stagedChannels {
+	if x := b.In(0); x.Producer == nil && x.Rank() >= 4 && x.Window.Shape()[1] >= stagedChannels {
 		order = tensor.ChannelsLast(x.Rank())
 	}
 	b.In(0).Layout.Slack, b.Out(0).Layout = ops.Strided, ops.Layout{Order: order, Slack: ops.Strided}
@@ -54,11 +55,10 @@ func dequantizeKernel(b *Build, op ops.Dequantize) ops.Kernel {
 	if varies(e.Scale) || varies(e.Shift) {
 		columns, order = max(len(e.Scale), len(e.Shift)), tensor.Innermost(b.In(0).Rank(), std.Axis(op.Axis, b.In(0).Rank()))
 	}
-	if b.In(0).Shape.Size().Is(0) {
-		return nil
-	}
 	k := newConversion(b.ISA, op.From, e, columns)
-	if columns == 1 && !e.Residual && (e.OutputLevels.Step == 0 || b.In(0).Rank() == 0 || b.In(0).Window.Shape()[order[len(order)-1]] < tensor.Alignment) {
+	// Long rows of levels are converted where they lie, which may be inside a Concat.
+	longRows := e.OutputLevels.Step != 0 && len(order) > 0 && b.In(0).Window.Shape()[order[len(order)-1]] >= tensor.Alignment
+	if columns == 1 && !e.Residual && !longRows {
 		b.In(0).Layout.Slack, b.Out(0).Layout = ops.Strided, ops.Layout{Order: order, Slack: ops.Strided}
 		return &k
 	}

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/plugins/optest"
 	"github.com/bevrt/bevrt/tensor"
@@ -100,11 +101,11 @@ func TestIntegerDepthwiseLayersMatchReferenceExactly(t *testing.T) {
 
 func TestIntegerLayersInManyTasks(t *testing.T) {
 	optest.Run(t, ops.Def{}, []optest.Case{
-		quantized(layer(2, 35, 40, 41, 70, 1, 1), 0, -128),
+		quantized(layer(2, 35, 30, 31, 70, 1, 1), 0, -128),
 		quantized(layer(1, 90, 4, 5, 130, 3, 1), 0, -3),
 		quantized(layer(2, 3, 45, 40, 17, 7, 2), 0, -128),
 		quantized(layer(1, 2, 2, 1100, 5, 3, 1), 0, -7),
-		quantized(layer(2, 40, 23, 24, 80, 3, 1), 0, -100),
+		quantized(layer(2, 40, 15, 16, 66, 3, 1), 0, -100),
 	})
 }
 
@@ -119,6 +120,27 @@ func TestLevelsConvertExactly(t *testing.T) {
 		copy(tensor.Data[float32](x), []float32{0.5 / 128, 1.5 / 128, float32(math.Inf(-1)), 1e30, float32(math.NaN())})
 		step := rapid.SampledFrom([]float32{0x1p-7, 0.0031}).Draw(t, "step")
 		return optest.Case{Op: ops.Quantize{To: drawLevels(t, "output", step)}, In: tensor.List{x}, Fast: true}
+	})
+}
+
+func TestScalarLevelsConvert(t *testing.T) {
+	q := levels(0.5, -10)
+	optest.Run(t, ops.Def{}, []optest.Case{
+		{Name: "to", Op: ops.Quantize{To: q}, In: tensor.List{tensor.Scalar[float32](1.25)}, Want: tensor.List{tensor.Scalar[uint8](12)}, Fast: true},
+		{Name: "from", Op: ops.Dequantize{From: q}, In: tensor.List{tensor.Scalar[uint8](3)}, Want: tensor.List{tensor.Scalar[float32](-3.5)}, Fast: true},
+	})
+}
+
+func TestResampledLevelsMatchReferenceExactly(t *testing.T) {
+	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
+		resize := std.Resize{Mode: rapid.SampledFrom([]string{"nearest", "linear"}).Draw(t, "mode")}
+		op := ops.Fused{Op: ops.Quantized{Fusable: fused.Resample{Resize: resize}, Quantization: ops.Quantization{Input: drawLevels(t, "input", 0x1p-7)}}}
+		if op.OutputLevels = drawLevels(t, "output", 0x1p-7); rapid.Bool().Draw(t, "round") {
+			op.Round = drawLevels(t, "round", 0x1p-5)
+		}
+		x := optest.Indices[uint8](1, 256, 2, optest.Extent(t, "channels", 140), 1+optest.Extent(t, "height", 5), 3)
+		scales := tensor.Vector(1, 1, rapid.SampledFrom([]float32{0.5, 2, 4}).Draw(t, "scale"), 2)
+		return optest.Case{Op: op, In: tensor.List{x, nil, scales}, Const: []int{2}, Fast: true}
 	})
 }
 

@@ -90,7 +90,7 @@ func (k *integerTiles) Run(c *ops.Call) error {
 		return err
 	}
 	j.tiles = triple{x.Dim(0), Blocks(j.outExtent[1], simd.LevelTile), Blocks(j.outExtent[2], simd.LevelTile)}
-	j.split = newLevelSplit(Threads(c), 1, j.tiles.size(), k.isa.TileGroup(), k.outputs, simd.TileColumns, k.tilesPerTask(), 64*k.inputs)
+	j.split = newBandSplit(grain{k.isa.TileGroup(), simd.TileColumns}, Threads(c), 1, j.tiles.size(), 64*k.inputs, k.outputs, k.tilesPerTask())
 	return forBands(c, j.split.tasks(), j)
 }
 

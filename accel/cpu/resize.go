@@ -9,18 +9,27 @@ import (
 
 // resizeKernel resamples the height and width of channels-last images.
 func resizeKernel(b *Build, op std.Resize) ops.Kernel {
-	if b.In(0).Rank() != 4 || op.Coordinates == "tf_crop_and_resize" || !keepsChannels(b, op) {
+	if !resizesImages(b, op) {
 		return nil
 	}
 	layout := ops.Layout{Order: tensor.ChannelsLast(4), Slack: ops.Rows}
 	b.In(0).Layout, b.Out(0).Layout = layout, layout
 	isa := b.ISA
 	return ops.KernelFunc(func(c *ops.Call) error {
-		in, out := c.In(0), c.Out(0)
-		sampling := func(axis int) std.Sampling { return op.Sampling(axis, in.Shape(), c.In(1), c.In(2), c.In(3)) }
-		j := resizing{isa, in, out, newFilter(c, sampling(2), in.Stride(2)), newFilter(c, sampling(3), 1).blend(c, in.Dim(1))}
-		return For(c, Blocks(out.Dim(0)*out.Dim(2), j.rowsPerTask()), j)
+		j := newResizing(c, isa, op, c.In(0).Stride(2))
+		return For(c, Blocks(j.out.Dim(0)*j.out.Dim(2), j.rowsPerTask()), j)
 	})
+}
+
+func resizesImages(b *Build, op std.Resize) bool {
+	return b.In(0).Rank() == 4 && op.Coordinates != "tf_crop_and_resize" && keepsChannels(b, op)
+}
+
+// newResizing makes the filters for an input whose rows lie a stride apart.
+func newResizing(c *ops.Call, isa ISA, op std.Resize, stride int) resizing {
+	in := c.In(0)
+	sampling := func(axis int) std.Sampling { return op.Sampling(axis, in.Shape(), c.In(1), c.In(2), c.In(3)) }
+	return resizing{isa, in, c.Out(0), newFilter(c, sampling(2), stride), newFilter(c, sampling(3), 1).blend(c, in.Dim(1))}
 }
 
 // keepsChannels reports whether the first two axes are known to stay as they are.

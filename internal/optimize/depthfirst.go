@@ -48,14 +48,14 @@ func DepthFirst(g *graph.Graph) error {
 // itemsOf returns the size of a batch whose items n treats apart and is worth running
 // apart for, or 0.
 func itemsOf(n *graph.Node) int {
-	op, declared := n.Op, len(n.Inputs)
+	op, declared, narrowing := n.Op, len(n.Inputs), 1
 	if f, ok := op.(ops.Fused); ok {
 		if op = f.Op; f.Residual {
 			declared--
 		}
 	}
 	if q, ok := op.(ops.Quantized); ok {
-		op = q.Fusable
+		op, narrowing = q.Fusable, 4 // its kernel keeps the weights as bytes
 	}
 	weights := func(int) bool { return false }
 	switch op.(type) {
@@ -84,7 +84,7 @@ func itemsOf(n *graph.Node) int {
 			return 0
 		}
 	}
-	if items < 2 || items > maxItems || data/items < dataPerWeight*shared {
+	if items < 2 || items > maxItems || data/items < dataPerWeight*shared/narrowing {
 		return 0
 	}
 	return items

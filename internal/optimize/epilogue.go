@@ -20,7 +20,8 @@ func fuseEpilogue(p ops.Patch) error {
 	}
 	for side, x := range n.Inputs[:min(2, len(n.Inputs))] {
 		fused, ok := fusedProducer(x)
-		if !ok || fused.Clamp || p.Uses(x) != 1 {
+		_, _, repeatable := ops.Producer[ops.Dequantize](x) // reading bytes again costs less than storing their values
+		if !ok || fused.Clamp || p.Uses(x) != 1 && !repeatable {
 			continue
 		}
 		inputs := x.Producer.Inputs

@@ -1,10 +1,12 @@
 package optimize
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/bevrt/bevrt/graph"
 	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -39,14 +41,43 @@ func storeLevels(p ops.Patch) error {
 // readResidualLevels lets an epilogue add a residual that is stored as levels.
 func readResidualLevels(p ops.Patch) error {
 	n := p.Node()
-	fused, ok := n.Op.(ops.Fused)
-	if !ok || !fused.Residual || !takesLevels(fused.Op) {
+	layer, ok := n.Op.(ops.Fused)
+	if !ok || !layer.Residual || !takesLevels(layer.Op) {
 		return nil
 	}
 	last := len(n.Inputs) - 1
 	if levels, q, ok := storedLevels(p, n.Inputs[last]); ok {
-		fused.ResidualLevels = q
-		p.Replace(p.Add(fused, append(slices.Clone(n.Inputs[:last]), levels)...))
+		layer.ResidualLevels = q
+		p.Replace(p.Add(layer, append(slices.Clone(n.Inputs[:last]), levels)...))
+	}
+	return nil
+}
+
+// resampleLevels joins a Resize to the dequantisation before it and the quantisation after it.
+func resampleLevels(p ops.Patch) error {
+	last, ok := p.Node().Op.(ops.Quantize)
+	op, n, resized := ops.Producer[std.Resize](p.Node().Input(0))
+	if !ok || !resized || p.Uses(n.Outputs[0]) != 1 || n.Outputs[0].Rank() != 4 {
+		return nil
+	}
+	if levels, q, ok := storedLevels(p, n.Inputs[0]); ok {
+		layer := ops.Quantized{Fusable: fused.Resample{Resize: op}, Quantization: ops.Quantization{Input: q}}
+		p.Replace(p.Add(ops.Fused{Op: layer, Epilogue: ops.Epilogue{OutputLevels: last.To}}, withFirst(levels, n.Inputs)...))
+	}
+	return nil
+}
+
+// joinRoundings moves a mere change of scale, as before a Concat, into the epilogue before it.
+func joinRoundings(p ops.Patch) error {
+	last, _ := p.Node().Op.(ops.Fused)
+	change, ok := last.Op.(ops.Dequantize)
+	if !ok || !reflect.DeepEqual(last.Epilogue, ops.Epilogue{OutputLevels: last.OutputLevels}) {
+		return nil
+	}
+	first, n, ok := ops.Producer[ops.Fused](p.Node().Inputs[0])
+	if ok && p.Uses(n.Outputs[0]) == 1 && first.OutputLevels == change.From && first.Round.Step == 0 && !first.Residual && !first.Clamp {
+		first.Round, first.OutputLevels = first.OutputLevels, last.OutputLevels
+		p.Replace(p.Add(first, n.Inputs...))
 	}
 	return nil
 }
@@ -94,9 +125,9 @@ func levelsOf(p ops.Patch, x *graph.Value, q ops.Quantizer) *graph.Value {
 	if n == nil || p.Uses(x) != 1 || slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && v != x }) {
 		return p.Add(ops.Quantize{To: q}, x)
 	}
-	if fused, ok := fusedProducer(x); ok && takesLevels(fused.Op) {
-		fused.OutputLevels = q
-		return p.Add(fused, n.Inputs...)
+	if layer, ok := fusedProducer(x); ok && takesLevels(layer.Op) {
+		layer.OutputLevels = q
+		return p.Add(layer, n.Inputs...)
 	}
 	switch op := n.Op.(type) {
 	case std.Concat:
@@ -106,7 +137,7 @@ func levelsOf(p ops.Patch, x *graph.Value, q ops.Quantizer) *graph.Value {
 		}
 		return p.Add(op, parts...)
 	case std.MaxPool: // rounding keeps the order of values
-		if window := tensor.Shape(op.KernelShape); window.Validate() == nil && window.Size() <= maxBytePool {
+		if window := tensor.Shape(op.KernelShape); x.Dim(1).Static() && window.Validate() == nil && window.Size() <= maxBytePool {
 			return p.Add(op, levelsOf(p, n.Inputs[0], q))
 		}
 	}

@@ -25,6 +25,8 @@ type Options struct {
 	Unfused bool
 	// Integers says that the device has kernels for [ops.Quantized].
 	Integers bool
+	// Resamples says that those include a Resize.
+	Resamples bool
 	// Logger, if set, receives each pass's effect at debug level.
 	Logger *slog.Logger
 }
@@ -57,7 +59,7 @@ func Run(g *graph.Graph, options Options) error {
 	early := slices.DeleteFunc(slices.Clone(plugins), func(d ops.Def) bool { return !d.IsEarly() })
 	builtin := builtinRules
 	if options.Integers {
-		builtin = slices.Concat(integerRules[:1], builtin, integerRules[1:])
+		builtin = withIntegerRules(options)
 	}
 	for _, def := range slices.Concat(early, builtin, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {

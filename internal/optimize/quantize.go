@@ -11,12 +11,14 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// integerRules run where [Options.Integers] allows: the first before the builtin rules, the others after.
-var integerRules = []ops.Def{
-	ops.Rule("integer-layers", quantizeLayer),
-	ops.Rule("byte-tensors", storeLevels),
-	ops.Rule("byte-residuals", readResidualLevels),
-	ops.Rule("round-trips", lowerRoundTrip),
+// withIntegerRules surrounds the builtin rules with those that [Options.Integers] allows.
+func withIntegerRules(options Options) []ops.Def {
+	rules := append([]ops.Def{ops.Rule("integer-layers", quantizeLayer)}, builtinRules...)
+	rules = append(rules, ops.Rule("byte-tensors", storeLevels), ops.Rule("byte-residuals", readResidualLevels))
+	if options.Resamples {
+		rules = append(rules, ops.Rule("byte-resizes", resampleLevels))
+	}
+	return append(rules, ops.Rule("second-roundings", joinRoundings), ops.Rule("round-trips", lowerRoundTrip))
 }
 
 // quantizeLayer makes an [ops.Quantized] of a layer whose input and weights are both dequantised.
@@ -144,20 +146,29 @@ func weightSteps(weights *tensor.Tensor, axis int) []float32 {
 
 // stepOf tries each level for the largest magnitude. A wrong one fails within a few values.
 func stepOf(values []float32) (float32, bool) {
-	const slack = 0x1p-21 // the relative error of a few float32 products
-	var largest float32
-	for _, x := range values {
-		largest = max(largest, x, -x)
+	var bits uint32 // those of magnitudes have the same order, and are quicker to compare
+	for _, x := range tensor.Cast[uint32](values) {
+		bits = max(bits, x&math.MaxInt32)
 	}
+	largest := math.Float32frombits(bits)
 	for top := float32(-math.MinInt8); top > 0 && largest != 0; top-- {
-		perUnit := float64(top) / float64(largest)
-		if !slices.ContainsFunc(values, func(x float32) bool {
-			exact := float64(x) * perUnit
-			level := math.RoundToEven(exact)
-			return !(math.Abs(exact-level) <= slack*math.Abs(level)) || level > math.MaxInt8
-		}) {
+		if areLevels(values, float64(top)/float64(largest)) {
 			return largest / top, largest/top >= 0x1p-126
 		}
 	}
 	return 0, largest == 0
+}
+
+// areLevels reports that the values, so scaled, are whole numbers up to 127.
+func areLevels(values []float32, perUnit float64) bool {
+	const slack = 0x1p-21    // the relative error of a few float32 products
+	const rounder = 0x1.8p52 // a sum with it has no fraction
+	for _, x := range values {
+		exact := float64(float64(x) * perUnit)
+		level := exact + rounder - rounder
+		if miss := exact - level; !(miss*miss <= slack*slack*level*level) || level > math.MaxInt8 {
+			return false
+		}
+	}
+	return true
 }

@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"unsafe"
@@ -73,7 +74,7 @@ type finishing struct {
 	roundLow, roundHigh      float32
 	roundScale, roundBias    float32
 	residualScale, low, high float32
-	outputStep               float32
+	firstStep                float32
 	outputZero               [2]int16
 }
 
@@ -95,7 +96,7 @@ func (q Quantizer) unit() float64 {
 func NewFinish(isa ISA, e Ending) *Finish {
 	unit := e.Output.unit()
 	f := &Finish{isa: isa, perColumn: len(e.Scale) > 1}
-	f.outputSize, f.outputStep, f.outputZero = e.Output.size(), e.Output.Step, [2]int16{int16(-e.Output.Low), int16(-e.Output.Low)}
+	f.outputSize, f.firstStep, f.outputZero = e.Output.size(), cmp.Or(e.Round.Step, e.Output.Step), [2]int16{int16(-e.Output.Low), int16(-e.Output.Low)}
 	base := 0.0 // takes the zero point off the residual
 	if e.Residual {
 		f.residualSize, f.residualScale = e.ResidualLevels.size(), float32(e.ResidualLevels.unit()/unit)

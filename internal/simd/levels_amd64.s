@@ -74,8 +74,19 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -130,8 +141,19 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -156,9 +178,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 224(SP)
 	CMPQ    224(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	MOVQ    216(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -204,7 +226,7 @@ loop6:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop7:
+loop9:
 	NOP
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -245,16 +267,16 @@ loop7:
 	ADDQ         $+64, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop7
+	JNE          loop9
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 216(SP)
 	SUBQ         $+1, 224(SP)
 	CMPQ         224(SP), $+0
-	JGT          loop6
+	JGT          loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -287,7 +309,7 @@ end5:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end8
+	JEQ          end10
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -341,94 +363,94 @@ end5:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y6
-
-end9:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end10
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y6
-
 end10:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end11:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end12
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end12:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end11
+	JEQ          end13
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -456,10 +478,10 @@ end10:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end11:
+end13:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end13
+	JLE     end15
 	MOVQ    16(SP), CX
 	VMOVUPS Y1, (CX)
 	VMOVUPS Y7, 32(CX)
@@ -478,9 +500,9 @@ end11:
 	MOVQ    56(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y6, 32(CX)
-	JMP     end12
+	JMP     end14
 
-end13:
+end15:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
 	VMOVUPS      byteOrderAVX2<>+0(SB), Y13
@@ -533,7 +555,7 @@ end13:
 	VPERMD       Y0, Y13, Y0
 	VMOVUPS      X0, (CX)
 
-end12:
+end14:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 208(SP)
@@ -544,14 +566,14 @@ end12:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+8
-	JLE  end15
+	JLE  end17
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+8, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 232(SP)
 
-loop16:
+loop18:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -607,8 +629,19 @@ loop16:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end19
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end19:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end17
+	JEQ        end20
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -663,8 +696,19 @@ loop16:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end21
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end17:
+end21:
+	NOP
+
+end20:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -689,9 +733,9 @@ end17:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 248(SP)
 	CMPQ    248(SP), $+0
-	JLE     end18
+	JLE     end22
 
-loop19:
+loop23:
 	NOP
 	MOVQ    240(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -737,7 +781,7 @@ loop19:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop20:
+loop24:
 	NOP
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -778,16 +822,16 @@ loop20:
 	ADDQ         $+64, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop20
+	JNE          loop24
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 240(SP)
 	SUBQ         $+1, 248(SP)
 	CMPQ         248(SP), $+0
-	JGT          loop19
+	JGT          loop23
 
-end18:
+end22:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -820,7 +864,7 @@ end18:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end21
+	JEQ          end25
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -874,10 +918,10 @@ end18:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end21:
+end25:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end22
+	JNE          end26
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
 	MOVQ         64(SP), DX
@@ -886,60 +930,10 @@ end21:
 	VFMADD231PS  Y12, Y13, Y1
 	LEAQ         8(DX), DX
 	CMPQ         CX, $+8
-	JEQ          end23
+	JEQ          end27
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop24:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop24
-	LEAQ 176(SP), DX
-
-end23:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y7
-	MOVQ        72(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y2
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end25
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop26:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop26
-	LEAQ 176(SP), DX
-
-end25:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y8
-	MOVQ        80(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y3
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end27
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop28:
 	NOP
@@ -954,11 +948,11 @@ end27:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y9
-	MOVQ        88(SP), DX
+	VFMADD231PS Y12, Y13, Y7
+	MOVQ        72(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y13, Y2
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end29
@@ -979,11 +973,11 @@ end29:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y10
-	MOVQ        96(SP), DX
+	VFMADD231PS Y12, Y13, Y8
+	MOVQ        80(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y12, Y13, Y3
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end31
@@ -1004,6 +998,56 @@ end31:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y9
+	MOVQ        88(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y4
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end33
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop34:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop34
+	LEAQ 176(SP), DX
+
+end33:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y10
+	MOVQ        96(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y5
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end35
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop36:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop36
+	LEAQ 176(SP), DX
+
+end35:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y11
 	MOVQ        104(SP), DX
 	VPMOVZXBD   (DX), Y13
@@ -1011,30 +1055,30 @@ end31:
 	VFMADD231PS Y12, Y13, Y0
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
-	JEQ         end33
+	JEQ         end37
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 
-loop34:
+loop38:
 	NOP
 	SUBQ $+1, CX
 	MOVB (DX)(CX*1), SI
 	MOVB SI, (BX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop34
+	JGT  loop38
 	LEAQ 176(SP), CX
 	MOVQ CX, DX
 
-end33:
+end37:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y6
 
-end22:
+end26:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end35
+	JLE          end39
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -1071,10 +1115,10 @@ end22:
 	VMASKMOVPS   32(CX), Y12, Y12
 	VFMADD231PS  Y13, Y12, Y6
 
-end35:
+end39:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end36
+	JEQ          end40
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -1102,10 +1146,10 @@ end35:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end36:
+end40:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end38
+	JLE        end42
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -1128,9 +1172,9 @@ end36:
 	MOVQ       56(SP), CX
 	VMOVUPS    Y0, (CX)
 	VMASKMOVPS Y6, Y12, 32(CX)
-	JMP        end37
+	JMP        end41
 
-end38:
+end42:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
@@ -1147,13 +1191,13 @@ end38:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop39:
+loop43:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop39
+	JGT       loop43
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VCVTPS2DQ Y8, Y2
@@ -1166,13 +1210,13 @@ loop39:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop40:
+loop44:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop40
+	JGT       loop44
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VCVTPS2DQ Y9, Y2
@@ -1185,13 +1229,13 @@ loop40:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop41:
+loop45:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop41
+	JGT       loop45
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VCVTPS2DQ Y10, Y2
@@ -1204,13 +1248,13 @@ loop41:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop42:
+loop46:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop42
+	JGT       loop46
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VCVTPS2DQ Y11, Y2
@@ -1223,13 +1267,13 @@ loop42:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop43:
+loop47:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop43
+	JGT       loop47
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VCVTPS2DQ Y6, Y1
@@ -1241,23 +1285,23 @@ loop43:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop44:
+loop48:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop44
+	JGT  loop48
 
-end37:
+end41:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 232(SP)
 	CMPQ 232(SP), $+0
-	JGT  loop16
-	JMP  end14
+	JGT  loop18
+	JMP  end16
 
-end15:
+end17:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -1265,7 +1309,7 @@ end15:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 256(SP)
 
-loop45:
+loop49:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -1321,8 +1365,19 @@ loop45:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end50
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end50:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end46
+	JEQ        end51
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -1377,8 +1432,19 @@ loop45:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end52
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end46:
+end52:
+	NOP
+
+end51:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -1396,9 +1462,9 @@ end46:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 272(SP)
 	CMPQ    272(SP), $+0
-	JLE     end47
+	JLE     end53
 
-loop48:
+loop54:
 	NOP
 	MOVQ    264(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -1444,7 +1510,7 @@ loop48:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop49:
+loop55:
 	NOP
 	VMOVUPS      (CX), Y6
 	VBROADCASTSS (R8)(DX*1), Y7
@@ -1472,16 +1538,16 @@ loop49:
 	ADDQ         $+32, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop49
+	JNE          loop55
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 264(SP)
 	SUBQ         $+1, 272(SP)
 	CMPQ         272(SP), $+0
-	JGT          loop48
+	JGT          loop54
 
-end47:
+end53:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -1500,7 +1566,7 @@ end47:
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  Y7, Y6, Y0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end50
+	JEQ          end56
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -1530,85 +1596,19 @@ end47:
 	VFMADD213PS  Y7, Y6, Y5
 	VFMADD213PS  Y7, Y6, Y0
 
-end50:
+end56:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end51
+	JNE          end57
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y6
 	MOVQ         64(SP), DX
 	LEAQ         (DX), DX
 	CMPQ         CX, $+8
-	JEQ          end52
+	JEQ          end58
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop53:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop53
-	LEAQ 176(SP), DX
-
-end52:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y1
-	MOVQ        72(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end54
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop55:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop55
-	LEAQ 176(SP), DX
-
-end54:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y2
-	MOVQ        80(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end56
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop57:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop57
-	LEAQ 176(SP), DX
-
-end56:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y3
-	MOVQ        88(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end58
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop59:
 	NOP
@@ -1623,8 +1623,8 @@ end58:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y4
-	MOVQ        96(SP), DX
+	VFMADD231PS Y6, Y7, Y1
+	MOVQ        72(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end60
@@ -1645,34 +1645,100 @@ end60:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y5
-	MOVQ        104(SP), DX
+	VFMADD231PS Y6, Y7, Y2
+	MOVQ        80(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end62
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
+	MOVQ        CX, SI
 
 loop63:
 	NOP
-	SUBQ $+1, CX
-	MOVB (DX)(CX*1), SI
-	MOVB SI, (BX)(CX*1)
-	CMPQ CX, $+0
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
 	JGT  loop63
-	LEAQ 176(SP), CX
-	MOVQ CX, DX
+	LEAQ 176(SP), DX
 
 end62:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y3
+	MOVQ        88(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end64
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop65:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop65
+	LEAQ 176(SP), DX
+
+end64:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y4
+	MOVQ        96(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end66
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop67:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop67
+	LEAQ 176(SP), DX
+
+end66:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y5
+	MOVQ        104(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end68
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+
+loop69:
+	NOP
+	SUBQ $+1, CX
+	MOVB (DX)(CX*1), SI
+	MOVB SI, (BX)(CX*1)
+	CMPQ CX, $+0
+	JGT  loop69
+	LEAQ 176(SP), CX
+	MOVQ CX, DX
+
+end68:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
 	VFMADD231PS Y6, Y7, Y0
 
-end51:
+end57:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end64
+	JLE          end70
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -1697,10 +1763,10 @@ end51:
 	VMASKMOVPS   (CX), Y6, Y6
 	VFMADD231PS  Y7, Y6, Y0
 
-end64:
+end70:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end65
+	JEQ          end71
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -1716,10 +1782,10 @@ end64:
 	VMAXPS       Y0, Y6, Y0
 	VMINPS       Y0, Y7, Y0
 
-end65:
+end71:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end67
+	JLE        end73
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -1736,9 +1802,9 @@ end65:
 	VMASKMOVPS Y5, Y6, (CX)
 	MOVQ       56(SP), CX
 	VMASKMOVPS Y0, Y6, (CX)
-	JMP        end66
+	JMP        end72
 
-end67:
+end73:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y6
@@ -1754,13 +1820,13 @@ end67:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop68:
+loop74:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop68
+	JGT       loop74
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -1772,13 +1838,13 @@ loop68:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop69:
+loop75:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop69
+	JGT       loop75
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -1790,13 +1856,13 @@ loop69:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop70:
+loop76:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop70
+	JGT       loop76
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -1808,13 +1874,13 @@ loop70:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop71:
+loop77:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop71
+	JGT       loop77
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -1826,13 +1892,13 @@ loop71:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop72:
+loop78:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop72
+	JGT       loop78
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -1843,22 +1909,22 @@ loop72:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop73:
+loop79:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop73
+	JGT  loop79
 
-end66:
+end72:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 256(SP)
 	CMPQ 256(SP), $+0
-	JGT  loop45
+	JGT  loop49
 
-end14:
+end16:
 	NOP
 
 end1:
@@ -1963,8 +2029,37 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -2019,8 +2114,37 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -2059,9 +2183,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 448(SP)
 	CMPQ    448(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	MOVQ    440(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -2107,7 +2231,7 @@ loop6:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop7:
+loop9:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -2150,16 +2274,16 @@ loop7:
 	ADDQ         $+256, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop7
+	JNE          loop9
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 440(SP)
 	SUBQ         $+1, 448(SP)
 	CMPQ         448(SP), $+0
-	JGT          loop6
+	JGT          loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -2220,7 +2344,7 @@ end5:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end8
+	JEQ          end10
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -2322,154 +2446,154 @@ end5:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z18
-
-end9:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end10
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z18
-
 end10:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end11:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end12
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end12:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end11
+	JEQ          end13
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -2521,10 +2645,10 @@ end10:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end11:
+end13:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end13
+	JLE     end15
 	MOVQ    16(SP), CX
 	VMOVUPS Z1, (CX)
 	VMOVUPS Z7, 64(CX)
@@ -2555,9 +2679,9 @@ end11:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, 192(CX)
-	JMP     end12
+	JMP     end14
 
-end13:
+end15:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Z24
 	VMOVUPS      byteOrderAVX512<>+0(SB), Z25
@@ -2634,7 +2758,7 @@ end13:
 	VPERMD       Z0, Z25, Z0
 	VMOVUPS      Z0, (CX)
 
-end12:
+end14:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 432(SP)
@@ -2645,14 +2769,14 @@ end12:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+48
-	JLE  end15
+	JLE  end17
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+48, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 456(SP)
 
-loop16:
+loop18:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -2708,8 +2832,37 @@ loop16:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end19
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end19:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end17
+	JEQ        end20
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -2764,8 +2917,37 @@ loop16:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end21
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end17:
+end21:
+	NOP
+
+end20:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -2804,9 +2986,9 @@ end17:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 472(SP)
 	CMPQ    472(SP), $+0
-	JLE     end18
+	JLE     end22
 
-loop19:
+loop23:
 	NOP
 	MOVQ    464(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -2852,7 +3034,7 @@ loop19:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop20:
+loop24:
 	NOP
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
@@ -2895,16 +3077,16 @@ loop20:
 	ADDQ         $+256, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop20
+	JNE          loop24
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 464(SP)
 	SUBQ         $+1, 472(SP)
 	CMPQ         472(SP), $+0
-	JGT          loop19
+	JGT          loop23
 
-end18:
+end22:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -2965,7 +3147,7 @@ end18:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end21
+	JEQ          end25
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -3067,10 +3249,10 @@ end18:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end21:
+end25:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end22
+	JNE          end26
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -3155,10 +3337,10 @@ end21:
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end22:
+end26:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end23
+	JLE          end27
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -3219,10 +3401,10 @@ end22:
 	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end23:
+end27:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end24
+	JEQ          end28
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -3274,10 +3456,10 @@ end23:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end24:
+end28:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end26
+	JLE     end30
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -3312,9 +3494,9 @@ end24:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, K1, 192(CX)
-	JMP     end25
+	JMP     end29
 
-end26:
+end30:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -3395,25 +3577,25 @@ end26:
 	VPERMD       Z0, Z25, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end25:
+end29:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 456(SP)
 	CMPQ 456(SP), $+0
-	JGT  loop16
-	JMP  end14
+	JGT  loop18
+	JMP  end16
 
-end15:
+end17:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+32
-	JLE  end28
+	JLE  end32
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+32, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 480(SP)
 
-loop29:
+loop33:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -3469,8 +3651,31 @@ loop29:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end34
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+
+end34:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end30
+	JEQ        end35
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -3525,8 +3730,31 @@ loop29:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end36
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
 
-end30:
+end36:
+	NOP
+
+end35:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -3558,9 +3786,9 @@ end30:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 496(SP)
 	CMPQ    496(SP), $+0
-	JLE     end31
+	JLE     end37
 
-loop32:
+loop38:
 	NOP
 	MOVQ    488(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -3606,7 +3834,7 @@ loop32:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop33:
+loop39:
 	NOP
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
@@ -3642,16 +3870,16 @@ loop33:
 	ADDQ         $+192, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop33
+	JNE          loop39
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 488(SP)
 	SUBQ         $+1, 496(SP)
 	CMPQ         496(SP), $+0
-	JGT          loop32
+	JGT          loop38
 
-end31:
+end37:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -3698,7 +3926,7 @@ end31:
 	VCVTDQ2PS    Z12, Z12
 	VFMADD213PS  Z19, Z18, Z12
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end34
+	JEQ          end40
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -3776,10 +4004,10 @@ end31:
 	VFMADD213PS  Z19, Z18, Z6
 	VFMADD213PS  Z19, Z18, Z12
 
-end34:
+end40:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end35
+	JNE          end41
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -3846,10 +4074,10 @@ end34:
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end35:
+end41:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end36
+	JLE          end42
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -3898,10 +4126,10 @@ end35:
 	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end36:
+end42:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end37
+	JEQ          end43
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -3941,10 +4169,10 @@ end36:
 	VMAXPS       Z12, Z18, Z12
 	VMINPS       Z12, Z19, Z12
 
-end37:
+end43:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end39
+	JLE     end45
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -3973,9 +4201,9 @@ end37:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, K1, 128(CX)
-	JMP     end38
+	JMP     end44
 
-end39:
+end45:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -4050,25 +4278,25 @@ end39:
 	VPERMD       Z0, Z19, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end38:
+end44:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 480(SP)
 	CMPQ 480(SP), $+0
-	JGT  loop29
-	JMP  end27
+	JGT  loop33
+	JMP  end31
 
-end28:
+end32:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+16
-	JLE  end41
+	JLE  end47
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+16, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 504(SP)
 
-loop42:
+loop48:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -4124,8 +4352,25 @@ loop42:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end49
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+
+end49:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end43
+	JEQ        end50
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -4180,8 +4425,25 @@ loop42:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end51
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
 
-end43:
+end51:
+	NOP
+
+end50:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -4206,9 +4468,9 @@ end43:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 520(SP)
 	CMPQ    520(SP), $+0
-	JLE     end44
+	JLE     end52
 
-loop45:
+loop53:
 	NOP
 	MOVQ    512(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -4254,7 +4516,7 @@ loop45:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop46:
+loop54:
 	NOP
 	VMOVUPS      (CX), Z12
 	VMOVUPS      64(CX), Z13
@@ -4283,16 +4545,16 @@ loop46:
 	ADDQ         $+128, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop46
+	JNE          loop54
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 512(SP)
 	SUBQ         $+1, 520(SP)
 	CMPQ         520(SP), $+0
-	JGT          loop45
+	JGT          loop53
 
-end44:
+end52:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -4325,7 +4587,7 @@ end44:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD213PS  Z13, Z12, Z6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end47
+	JEQ          end55
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -4379,10 +4641,10 @@ end44:
 	VFMADD213PS  Z13, Z12, Z0
 	VFMADD213PS  Z13, Z12, Z6
 
-end47:
+end55:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end48
+	JNE          end56
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -4431,10 +4693,10 @@ end47:
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end48:
+end56:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end49
+	JLE          end57
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -4471,10 +4733,10 @@ end48:
 	VMOVUPS.Z    64(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end49:
+end57:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end50
+	JEQ          end58
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -4502,10 +4764,10 @@ end49:
 	VMAXPS       Z6, Z12, Z6
 	VMINPS       Z6, Z13, Z6
 
-end50:
+end58:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end52
+	JLE     end60
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -4528,9 +4790,9 @@ end50:
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, K1, 64(CX)
-	JMP     end51
+	JMP     end59
 
-end52:
+end60:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -4587,15 +4849,15 @@ end52:
 	VPERMD       Z0, Z13, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end51:
+end59:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 504(SP)
 	CMPQ 504(SP), $+0
-	JGT  loop42
-	JMP  end40
+	JGT  loop48
+	JMP  end46
 
-end41:
+end47:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -4603,7 +4865,7 @@ end41:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 528(SP)
 
-loop53:
+loop61:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -4659,8 +4921,19 @@ loop53:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end62
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end62:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end54
+	JEQ        end63
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -4715,8 +4988,19 @@ loop53:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end64
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end54:
+end64:
+	NOP
+
+end63:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -4734,9 +5018,9 @@ end54:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 544(SP)
 	CMPQ    544(SP), $+0
-	JLE     end55
+	JLE     end65
 
-loop56:
+loop66:
 	NOP
 	MOVQ    536(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -4782,7 +5066,7 @@ loop56:
 	MOVQ    levelArgs_nextRows+0(AX), DI
 	SUBQ    levelArgs_depth+0(AX), DX
 
-loop57:
+loop67:
 	NOP
 	VMOVUPS      (CX), Z6
 	VBROADCASTSS (R8)(DX*1), Z7
@@ -4804,16 +5088,16 @@ loop57:
 	ADDQ         $+64, CX
 	ADDQ         $+4, DX
 	CMPQ         DX, $+0
-	JNE          loop57
+	JNE          loop67
 	MOVQ         BX, levelArgs_nextWeights+0(AX)
 	MOVQ         DI, levelArgs_nextRows+0(AX)
 	MOVQ         levelArgs_tapStep+0(AX), DX
 	ADDQ         DX, 536(SP)
 	SUBQ         $+1, 544(SP)
 	CMPQ         544(SP), $+0
-	JGT          loop56
+	JGT          loop66
 
-end55:
+end65:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -4832,7 +5116,7 @@ end55:
 	VCVTDQ2PS    Z0, Z0
 	VFMADD213PS  Z7, Z6, Z0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end58
+	JEQ          end68
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -4862,10 +5146,10 @@ end55:
 	VFMADD213PS  Z7, Z6, Z5
 	VFMADD213PS  Z7, Z6, Z0
 
-end58:
+end68:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end59
+	JNE          end69
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -4896,10 +5180,10 @@ end58:
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end59:
+end69:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end60
+	JLE          end70
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -4924,10 +5208,10 @@ end59:
 	VMOVUPS.Z    (CX), K1, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end60:
+end70:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end61
+	JEQ          end71
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -4943,10 +5227,10 @@ end60:
 	VMAXPS       Z0, Z6, Z0
 	VMINPS       Z0, Z7, Z0
 
-end61:
+end71:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end63
+	JLE     end73
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -4963,9 +5247,9 @@ end61:
 	VMOVUPS Z5, K1, (CX)
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, K1, (CX)
-	JMP     end62
+	JMP     end72
 
-end63:
+end73:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -5016,20 +5300,20 @@ end63:
 	VPERMD       Z0, Z7, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end62:
+end72:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 528(SP)
 	CMPQ 528(SP), $+0
-	JGT  loop53
+	JGT  loop61
 
-end40:
+end46:
 	NOP
 
-end27:
+end31:
 	NOP
 
-end14:
+end16:
 	NOP
 
 end1:
@@ -5124,8 +5408,19 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -5180,8 +5475,19 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -5206,9 +5512,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 224(SP)
 	CMPQ    224(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	VMOVUPS   (CX), Y12
 	VMOVUPS   32(CX), Y13
@@ -5286,9 +5592,9 @@ loop6:
 	ADDQ      DX, 216(SP)
 	SUBQ      $+1, 224(SP)
 	CMPQ      224(SP), $+0
-	JGT       loop6
+	JGT       loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -5321,7 +5627,7 @@ end5:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -5375,94 +5681,94 @@ end5:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y6
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y6
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -5490,10 +5796,10 @@ end9:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Y1, (CX)
 	VMOVUPS Y7, 32(CX)
@@ -5512,9 +5818,9 @@ end10:
 	MOVQ    56(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y6, 32(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
 	VMOVUPS      byteOrderAVX2<>+0(SB), Y13
@@ -5567,7 +5873,7 @@ end12:
 	VPERMD       Y0, Y13, Y0
 	VMOVUPS      X0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 208(SP)
@@ -5578,14 +5884,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+8
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+8, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 232(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -5641,8 +5947,19 @@ loop15:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -5697,8 +6014,19 @@ loop15:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -5724,9 +6052,9 @@ end16:
 	MOVQ    levelArgs_taps+0(AX), BX
 	MOVQ    BX, 248(SP)
 	CMPQ    248(SP), $+0
-	JLE     end17
+	JLE     end21
 
-loop18:
+loop22:
 	NOP
 	VMOVUPS   (CX), Y12
 	VMOVUPS   32(CX), Y13
@@ -5741,64 +6069,6 @@ loop18:
 	VPMOVZXBD (R9), Y14
 	VPMADDWD  Y12, Y14, Y14
 	VPADDD    Y14, Y1, Y1
-	LEAQ      8(R9), R8
-	CMPQ      DX, $+8
-	JEQ       end19
-	LEAQ      176(SP), R9
-	LEAQ      (R8), R8
-	MOVQ      DX, R10
-
-loop20:
-	NOP
-	SUBQ $+1, R10
-	MOVB (R8)(R10*1), R11
-	MOVB R11, (R9)(R10*1)
-	CMPQ R10, $+0
-	JGT  loop20
-	LEAQ 176(SP), R8
-
-end19:
-	NOP
-	VPMOVZXBD (R8), Y14
-	VPMADDWD  Y13, Y14, Y14
-	VPADDD    Y14, Y7, Y7
-	MOVLQSX   4(BX), R8
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
-	LEAQ      (DI)(R8*1), R9
-	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   SI, R9
-	VPMOVZXBD (R9), Y14
-	VPMADDWD  Y12, Y14, Y14
-	VPADDD    Y14, Y2, Y2
-	LEAQ      8(R9), R8
-	CMPQ      DX, $+8
-	JEQ       end21
-	LEAQ      176(SP), R9
-	LEAQ      (R8), R8
-	MOVQ      DX, R10
-
-loop22:
-	NOP
-	SUBQ $+1, R10
-	MOVB (R8)(R10*1), R11
-	MOVB R11, (R9)(R10*1)
-	CMPQ R10, $+0
-	JGT  loop22
-	LEAQ 176(SP), R8
-
-end21:
-	NOP
-	VPMOVZXBD (R8), Y14
-	VPMADDWD  Y13, Y14, Y14
-	VPADDD    Y14, Y8, Y8
-	MOVLQSX   8(BX), R8
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
-	LEAQ      (DI)(R8*1), R9
-	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   SI, R9
-	VPMOVZXBD (R9), Y14
-	VPMADDWD  Y12, Y14, Y14
-	VPADDD    Y14, Y3, Y3
 	LEAQ      8(R9), R8
 	CMPQ      DX, $+8
 	JEQ       end23
@@ -5819,15 +6089,15 @@ end23:
 	NOP
 	VPMOVZXBD (R8), Y14
 	VPMADDWD  Y13, Y14, Y14
-	VPADDD    Y14, Y9, Y9
-	MOVLQSX   12(BX), R8
+	VPADDD    Y14, Y7, Y7
+	MOVLQSX   4(BX), R8
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
 	LEAQ      (DI)(R8*1), R9
 	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
 	CMOVQCC   SI, R9
 	VPMOVZXBD (R9), Y14
 	VPMADDWD  Y12, Y14, Y14
-	VPADDD    Y14, Y4, Y4
+	VPADDD    Y14, Y2, Y2
 	LEAQ      8(R9), R8
 	CMPQ      DX, $+8
 	JEQ       end25
@@ -5848,15 +6118,15 @@ end25:
 	NOP
 	VPMOVZXBD (R8), Y14
 	VPMADDWD  Y13, Y14, Y14
-	VPADDD    Y14, Y10, Y10
-	MOVLQSX   16(BX), R8
+	VPADDD    Y14, Y8, Y8
+	MOVLQSX   8(BX), R8
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
 	LEAQ      (DI)(R8*1), R9
 	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
 	CMOVQCC   SI, R9
 	VPMOVZXBD (R9), Y14
 	VPMADDWD  Y12, Y14, Y14
-	VPADDD    Y14, Y5, Y5
+	VPADDD    Y14, Y3, Y3
 	LEAQ      8(R9), R8
 	CMPQ      DX, $+8
 	JEQ       end27
@@ -5877,6 +6147,64 @@ end27:
 	NOP
 	VPMOVZXBD (R8), Y14
 	VPMADDWD  Y13, Y14, Y14
+	VPADDD    Y14, Y9, Y9
+	MOVLQSX   12(BX), R8
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
+	LEAQ      (DI)(R8*1), R9
+	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   SI, R9
+	VPMOVZXBD (R9), Y14
+	VPMADDWD  Y12, Y14, Y14
+	VPADDD    Y14, Y4, Y4
+	LEAQ      8(R9), R8
+	CMPQ      DX, $+8
+	JEQ       end29
+	LEAQ      176(SP), R9
+	LEAQ      (R8), R8
+	MOVQ      DX, R10
+
+loop30:
+	NOP
+	SUBQ $+1, R10
+	MOVB (R8)(R10*1), R11
+	MOVB R11, (R9)(R10*1)
+	CMPQ R10, $+0
+	JGT  loop30
+	LEAQ 176(SP), R8
+
+end29:
+	NOP
+	VPMOVZXBD (R8), Y14
+	VPMADDWD  Y13, Y14, Y14
+	VPADDD    Y14, Y10, Y10
+	MOVLQSX   16(BX), R8
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
+	LEAQ      (DI)(R8*1), R9
+	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   SI, R9
+	VPMOVZXBD (R9), Y14
+	VPMADDWD  Y12, Y14, Y14
+	VPADDD    Y14, Y5, Y5
+	LEAQ      8(R9), R8
+	CMPQ      DX, $+8
+	JEQ       end31
+	LEAQ      176(SP), R9
+	LEAQ      (R8), R8
+	MOVQ      DX, R10
+
+loop32:
+	NOP
+	SUBQ $+1, R10
+	MOVB (R8)(R10*1), R11
+	MOVB R11, (R9)(R10*1)
+	CMPQ R10, $+0
+	JGT  loop32
+	LEAQ 176(SP), R8
+
+end31:
+	NOP
+	VPMOVZXBD (R8), Y14
+	VPMADDWD  Y13, Y14, Y14
 	VPADDD    Y14, Y11, Y11
 	MOVLQSX   20(BX), BX
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), BX
@@ -5888,21 +6216,21 @@ end27:
 	VPADDD    Y12, Y0, Y0
 	LEAQ      8(DI), BX
 	CMPQ      DX, $+8
-	JEQ       end29
+	JEQ       end33
 	LEAQ      176(SP), SI
 	LEAQ      (BX), BX
 	MOVQ      DX, DI
 
-loop30:
+loop34:
 	NOP
 	SUBQ $+1, DI
 	MOVB (BX)(DI*1), R8
 	MOVB R8, (SI)(DI*1)
 	CMPQ DI, $+0
-	JGT  loop30
+	JGT  loop34
 	LEAQ 176(SP), BX
 
-end29:
+end33:
 	NOP
 	VPMOVZXBD (BX), Y12
 	VPMADDWD  Y13, Y12, Y12
@@ -5912,9 +6240,9 @@ end29:
 	ADDQ      BX, 240(SP)
 	SUBQ      $+1, 248(SP)
 	CMPQ      248(SP), $+0
-	JGT       loop18
+	JGT       loop22
 
-end17:
+end21:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -5947,7 +6275,7 @@ end17:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end31
+	JEQ          end35
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -6001,10 +6329,10 @@ end17:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end31:
+end35:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end32
+	JNE          end36
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
 	MOVQ         64(SP), DX
@@ -6013,60 +6341,10 @@ end31:
 	VFMADD231PS  Y12, Y13, Y1
 	LEAQ         8(DX), DX
 	CMPQ         CX, $+8
-	JEQ          end33
+	JEQ          end37
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop34:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop34
-	LEAQ 176(SP), DX
-
-end33:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y7
-	MOVQ        72(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y2
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end35
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop36:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop36
-	LEAQ 176(SP), DX
-
-end35:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y8
-	MOVQ        80(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y3
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end37
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop38:
 	NOP
@@ -6081,11 +6359,11 @@ end37:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y9
-	MOVQ        88(SP), DX
+	VFMADD231PS Y12, Y13, Y7
+	MOVQ        72(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y13, Y2
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end39
@@ -6106,11 +6384,11 @@ end39:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y10
-	MOVQ        96(SP), DX
+	VFMADD231PS Y12, Y13, Y8
+	MOVQ        80(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y12, Y13, Y3
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end41
@@ -6131,6 +6409,56 @@ end41:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y9
+	MOVQ        88(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y4
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end43
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop44:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop44
+	LEAQ 176(SP), DX
+
+end43:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y10
+	MOVQ        96(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y5
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end45
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop46:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop46
+	LEAQ 176(SP), DX
+
+end45:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y11
 	MOVQ        104(SP), DX
 	VPMOVZXBD   (DX), Y13
@@ -6138,30 +6466,30 @@ end41:
 	VFMADD231PS Y12, Y13, Y0
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
-	JEQ         end43
+	JEQ         end47
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 
-loop44:
+loop48:
 	NOP
 	SUBQ $+1, CX
 	MOVB (DX)(CX*1), SI
 	MOVB SI, (BX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop44
+	JGT  loop48
 	LEAQ 176(SP), CX
 	MOVQ CX, DX
 
-end43:
+end47:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y6
 
-end32:
+end36:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end45
+	JLE          end49
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -6198,10 +6526,10 @@ end32:
 	VMASKMOVPS   32(CX), Y12, Y12
 	VFMADD231PS  Y13, Y12, Y6
 
-end45:
+end49:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end46
+	JEQ          end50
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -6229,10 +6557,10 @@ end45:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end46:
+end50:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end48
+	JLE        end52
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -6255,9 +6583,9 @@ end46:
 	MOVQ       56(SP), CX
 	VMOVUPS    Y0, (CX)
 	VMASKMOVPS Y6, Y12, 32(CX)
-	JMP        end47
+	JMP        end51
 
-end48:
+end52:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
@@ -6274,13 +6602,13 @@ end48:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop49:
+loop53:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop49
+	JGT       loop53
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VCVTPS2DQ Y8, Y2
@@ -6293,13 +6621,13 @@ loop49:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop50:
+loop54:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop50
+	JGT       loop54
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VCVTPS2DQ Y9, Y2
@@ -6312,13 +6640,13 @@ loop50:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop51:
+loop55:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop51
+	JGT       loop55
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VCVTPS2DQ Y10, Y2
@@ -6331,13 +6659,13 @@ loop51:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop52:
+loop56:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop52
+	JGT       loop56
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VCVTPS2DQ Y11, Y2
@@ -6350,13 +6678,13 @@ loop52:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop53:
+loop57:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop53
+	JGT       loop57
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VCVTPS2DQ Y6, Y1
@@ -6368,23 +6696,23 @@ loop53:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop54:
+loop58:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop54
+	JGT  loop58
 
-end47:
+end51:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 232(SP)
 	CMPQ 232(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -6392,7 +6720,7 @@ end14:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 256(SP)
 
-loop55:
+loop59:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -6448,8 +6776,19 @@ loop55:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end60
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end60:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end56
+	JEQ        end61
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -6504,8 +6843,19 @@ loop55:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end62
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end56:
+end62:
+	NOP
+
+end61:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Y0
@@ -6524,9 +6874,9 @@ end56:
 	MOVQ    levelArgs_taps+0(AX), BX
 	MOVQ    BX, 272(SP)
 	CMPQ    272(SP), $+0
-	JLE     end57
+	JLE     end63
 
-loop58:
+loop64:
 	NOP
 	VMOVUPS (CX), Y6
 	MOVQ    264(SP), BX
@@ -6539,88 +6889,10 @@ loop58:
 	CMOVQCC SI, R9
 	LEAQ    (R9), R8
 	CMPQ    DX, $+8
-	JEQ     end59
+	JEQ     end65
 	LEAQ    176(SP), R9
 	LEAQ    (R8), R8
 	MOVQ    DX, R10
-
-loop60:
-	NOP
-	SUBQ $+1, R10
-	MOVB (R8)(R10*1), R11
-	MOVB R11, (R9)(R10*1)
-	CMPQ R10, $+0
-	JGT  loop60
-	LEAQ 176(SP), R8
-
-end59:
-	NOP
-	VPMOVZXBD (R8), Y7
-	VPMADDWD  Y6, Y7, Y7
-	VPADDD    Y7, Y1, Y1
-	MOVLQSX   4(BX), R8
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
-	LEAQ      (DI)(R8*1), R9
-	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   SI, R9
-	LEAQ      (R9), R8
-	CMPQ      DX, $+8
-	JEQ       end61
-	LEAQ      176(SP), R9
-	LEAQ      (R8), R8
-	MOVQ      DX, R10
-
-loop62:
-	NOP
-	SUBQ $+1, R10
-	MOVB (R8)(R10*1), R11
-	MOVB R11, (R9)(R10*1)
-	CMPQ R10, $+0
-	JGT  loop62
-	LEAQ 176(SP), R8
-
-end61:
-	NOP
-	VPMOVZXBD (R8), Y7
-	VPMADDWD  Y6, Y7, Y7
-	VPADDD    Y7, Y2, Y2
-	MOVLQSX   8(BX), R8
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
-	LEAQ      (DI)(R8*1), R9
-	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   SI, R9
-	LEAQ      (R9), R8
-	CMPQ      DX, $+8
-	JEQ       end63
-	LEAQ      176(SP), R9
-	LEAQ      (R8), R8
-	MOVQ      DX, R10
-
-loop64:
-	NOP
-	SUBQ $+1, R10
-	MOVB (R8)(R10*1), R11
-	MOVB R11, (R9)(R10*1)
-	CMPQ R10, $+0
-	JGT  loop64
-	LEAQ 176(SP), R8
-
-end63:
-	NOP
-	VPMOVZXBD (R8), Y7
-	VPMADDWD  Y6, Y7, Y7
-	VPADDD    Y7, Y3, Y3
-	MOVLQSX   12(BX), R8
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
-	LEAQ      (DI)(R8*1), R9
-	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   SI, R9
-	LEAQ      (R9), R8
-	CMPQ      DX, $+8
-	JEQ       end65
-	LEAQ      176(SP), R9
-	LEAQ      (R8), R8
-	MOVQ      DX, R10
 
 loop66:
 	NOP
@@ -6635,8 +6907,8 @@ end65:
 	NOP
 	VPMOVZXBD (R8), Y7
 	VPMADDWD  Y6, Y7, Y7
-	VPADDD    Y7, Y4, Y4
-	MOVLQSX   16(BX), R8
+	VPADDD    Y7, Y1, Y1
+	MOVLQSX   4(BX), R8
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
 	LEAQ      (DI)(R8*1), R9
 	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
@@ -6661,6 +6933,84 @@ end67:
 	NOP
 	VPMOVZXBD (R8), Y7
 	VPMADDWD  Y6, Y7, Y7
+	VPADDD    Y7, Y2, Y2
+	MOVLQSX   8(BX), R8
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
+	LEAQ      (DI)(R8*1), R9
+	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   SI, R9
+	LEAQ      (R9), R8
+	CMPQ      DX, $+8
+	JEQ       end69
+	LEAQ      176(SP), R9
+	LEAQ      (R8), R8
+	MOVQ      DX, R10
+
+loop70:
+	NOP
+	SUBQ $+1, R10
+	MOVB (R8)(R10*1), R11
+	MOVB R11, (R9)(R10*1)
+	CMPQ R10, $+0
+	JGT  loop70
+	LEAQ 176(SP), R8
+
+end69:
+	NOP
+	VPMOVZXBD (R8), Y7
+	VPMADDWD  Y6, Y7, Y7
+	VPADDD    Y7, Y3, Y3
+	MOVLQSX   12(BX), R8
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
+	LEAQ      (DI)(R8*1), R9
+	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   SI, R9
+	LEAQ      (R9), R8
+	CMPQ      DX, $+8
+	JEQ       end71
+	LEAQ      176(SP), R9
+	LEAQ      (R8), R8
+	MOVQ      DX, R10
+
+loop72:
+	NOP
+	SUBQ $+1, R10
+	MOVB (R8)(R10*1), R11
+	MOVB R11, (R9)(R10*1)
+	CMPQ R10, $+0
+	JGT  loop72
+	LEAQ 176(SP), R8
+
+end71:
+	NOP
+	VPMOVZXBD (R8), Y7
+	VPMADDWD  Y6, Y7, Y7
+	VPADDD    Y7, Y4, Y4
+	MOVLQSX   16(BX), R8
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), R8
+	LEAQ      (DI)(R8*1), R9
+	CMPQ      R8, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   SI, R9
+	LEAQ      (R9), R8
+	CMPQ      DX, $+8
+	JEQ       end73
+	LEAQ      176(SP), R9
+	LEAQ      (R8), R8
+	MOVQ      DX, R10
+
+loop74:
+	NOP
+	SUBQ $+1, R10
+	MOVB (R8)(R10*1), R11
+	MOVB R11, (R9)(R10*1)
+	CMPQ R10, $+0
+	JGT  loop74
+	LEAQ 176(SP), R8
+
+end73:
+	NOP
+	VPMOVZXBD (R8), Y7
+	VPMADDWD  Y6, Y7, Y7
 	VPADDD    Y7, Y5, Y5
 	MOVLQSX   20(BX), BX
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), BX
@@ -6669,21 +7019,21 @@ end67:
 	CMOVQCC   SI, DI
 	LEAQ      (DI), BX
 	CMPQ      DX, $+8
-	JEQ       end69
+	JEQ       end75
 	LEAQ      176(SP), SI
 	LEAQ      (BX), BX
 	MOVQ      DX, DI
 
-loop70:
+loop76:
 	NOP
 	SUBQ $+1, DI
 	MOVB (BX)(DI*1), R8
 	MOVB R8, (SI)(DI*1)
 	CMPQ DI, $+0
-	JGT  loop70
+	JGT  loop76
 	LEAQ 176(SP), BX
 
-end69:
+end75:
 	NOP
 	VPMOVZXBD (BX), Y7
 	VPMADDWD  Y6, Y7, Y6
@@ -6693,9 +7043,9 @@ end69:
 	ADDQ      BX, 264(SP)
 	SUBQ      $+1, 272(SP)
 	CMPQ      272(SP), $+0
-	JGT       loop58
+	JGT       loop64
 
-end57:
+end63:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -6714,7 +7064,7 @@ end57:
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  Y7, Y6, Y0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end71
+	JEQ          end77
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -6744,85 +7094,19 @@ end57:
 	VFMADD213PS  Y7, Y6, Y5
 	VFMADD213PS  Y7, Y6, Y0
 
-end71:
+end77:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end72
+	JNE          end78
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y6
 	MOVQ         64(SP), DX
 	LEAQ         (DX), DX
 	CMPQ         CX, $+8
-	JEQ          end73
+	JEQ          end79
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop74:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop74
-	LEAQ 176(SP), DX
-
-end73:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y1
-	MOVQ        72(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end75
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop76:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop76
-	LEAQ 176(SP), DX
-
-end75:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y2
-	MOVQ        80(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end77
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop78:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop78
-	LEAQ 176(SP), DX
-
-end77:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y3
-	MOVQ        88(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end79
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop80:
 	NOP
@@ -6837,8 +7121,8 @@ end79:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y4
-	MOVQ        96(SP), DX
+	VFMADD231PS Y6, Y7, Y1
+	MOVQ        72(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end81
@@ -6859,34 +7143,100 @@ end81:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y5
-	MOVQ        104(SP), DX
+	VFMADD231PS Y6, Y7, Y2
+	MOVQ        80(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end83
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
+	MOVQ        CX, SI
 
 loop84:
 	NOP
-	SUBQ $+1, CX
-	MOVB (DX)(CX*1), SI
-	MOVB SI, (BX)(CX*1)
-	CMPQ CX, $+0
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
 	JGT  loop84
-	LEAQ 176(SP), CX
-	MOVQ CX, DX
+	LEAQ 176(SP), DX
 
 end83:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y3
+	MOVQ        88(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end85
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop86:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop86
+	LEAQ 176(SP), DX
+
+end85:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y4
+	MOVQ        96(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end87
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop88:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop88
+	LEAQ 176(SP), DX
+
+end87:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y5
+	MOVQ        104(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end89
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+
+loop90:
+	NOP
+	SUBQ $+1, CX
+	MOVB (DX)(CX*1), SI
+	MOVB SI, (BX)(CX*1)
+	CMPQ CX, $+0
+	JGT  loop90
+	LEAQ 176(SP), CX
+	MOVQ CX, DX
+
+end89:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
 	VFMADD231PS Y6, Y7, Y0
 
-end72:
+end78:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end85
+	JLE          end91
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -6911,10 +7261,10 @@ end72:
 	VMASKMOVPS   (CX), Y6, Y6
 	VFMADD231PS  Y7, Y6, Y0
 
-end85:
+end91:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end86
+	JEQ          end92
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -6930,10 +7280,10 @@ end85:
 	VMAXPS       Y0, Y6, Y0
 	VMINPS       Y0, Y7, Y0
 
-end86:
+end92:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end88
+	JLE        end94
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -6950,9 +7300,9 @@ end86:
 	VMASKMOVPS Y5, Y6, (CX)
 	MOVQ       56(SP), CX
 	VMASKMOVPS Y0, Y6, (CX)
-	JMP        end87
+	JMP        end93
 
-end88:
+end94:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y6
@@ -6968,13 +7318,13 @@ end88:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop89:
+loop95:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop89
+	JGT       loop95
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -6986,13 +7336,13 @@ loop89:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop90:
+loop96:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop90
+	JGT       loop96
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -7004,13 +7354,13 @@ loop90:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop91:
+loop97:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop91
+	JGT       loop97
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -7022,13 +7372,13 @@ loop91:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop92:
+loop98:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop92
+	JGT       loop98
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -7040,13 +7390,13 @@ loop92:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop93:
+loop99:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop93
+	JGT       loop99
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -7057,22 +7407,22 @@ loop93:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop94:
+loop100:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop94
+	JGT  loop100
 
-end87:
+end93:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 256(SP)
 	CMPQ 256(SP), $+0
-	JGT  loop55
+	JGT  loop59
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -7149,8 +7499,37 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -7205,8 +7584,37 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -7245,9 +7653,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 448(SP)
 	CMPQ    448(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	VMOVUPS   (CX), Z24
 	VMOVUPS   64(CX), Z25
@@ -7339,9 +7747,9 @@ loop6:
 	ADDQ      DX, 440(SP)
 	SUBQ      $+1, 448(SP)
 	CMPQ      448(SP), $+0
-	JGT       loop6
+	JGT       loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -7402,7 +7810,7 @@ end5:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -7504,154 +7912,154 @@ end5:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z18
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z18
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -7703,10 +8111,10 @@ end9:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Z1, (CX)
 	VMOVUPS Z7, 64(CX)
@@ -7737,9 +8145,9 @@ end10:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, 192(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Z24
 	VMOVUPS      byteOrderAVX512<>+0(SB), Z25
@@ -7816,7 +8224,7 @@ end12:
 	VPERMD       Z0, Z25, Z0
 	VMOVUPS      Z0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 432(SP)
@@ -7827,14 +8235,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+48
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+48, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 456(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -7890,8 +8298,37 @@ loop15:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -7946,8 +8383,37 @@ loop15:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -7990,9 +8456,9 @@ end16:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 472(SP)
 	CMPQ    472(SP), $+0
-	JLE     end17
+	JLE     end21
 
-loop18:
+loop22:
 	NOP
 	VMOVUPS     (CX), Z24
 	VMOVUPS     64(CX), Z25
@@ -8084,9 +8550,9 @@ loop18:
 	ADDQ        DX, 464(SP)
 	SUBQ        $+1, 472(SP)
 	CMPQ        472(SP), $+0
-	JGT         loop18
+	JGT         loop22
 
-end17:
+end21:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -8147,7 +8613,7 @@ end17:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end19
+	JEQ          end23
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -8249,10 +8715,10 @@ end17:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end19:
+end23:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end20
+	JNE          end24
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -8337,10 +8803,10 @@ end19:
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end20:
+end24:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end21
+	JLE          end25
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -8401,10 +8867,10 @@ end20:
 	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end21:
+end25:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end22
+	JEQ          end26
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -8456,10 +8922,10 @@ end21:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end22:
+end26:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end24
+	JLE     end28
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -8494,9 +8960,9 @@ end22:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, K1, 192(CX)
-	JMP     end23
+	JMP     end27
 
-end24:
+end28:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -8577,25 +9043,25 @@ end24:
 	VPERMD       Z0, Z25, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end23:
+end27:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 456(SP)
 	CMPQ 456(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+32
-	JLE  end26
+	JLE  end30
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+32, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 480(SP)
 
-loop27:
+loop31:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -8651,8 +9117,31 @@ loop27:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end32
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+
+end32:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end28
+	JEQ        end33
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -8707,8 +9196,31 @@ loop27:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end34
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
 
-end28:
+end34:
+	NOP
+
+end33:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -8744,9 +9256,9 @@ end28:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 496(SP)
 	CMPQ    496(SP), $+0
-	JLE     end29
+	JLE     end35
 
-loop30:
+loop36:
 	NOP
 	VMOVUPS     (CX), Z18
 	VMOVUPS     64(CX), Z19
@@ -8825,9 +9337,9 @@ loop30:
 	ADDQ        DX, 488(SP)
 	SUBQ        $+1, 496(SP)
 	CMPQ        496(SP), $+0
-	JGT         loop30
+	JGT         loop36
 
-end29:
+end35:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -8874,7 +9386,7 @@ end29:
 	VCVTDQ2PS    Z12, Z12
 	VFMADD213PS  Z19, Z18, Z12
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end31
+	JEQ          end37
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -8952,10 +9464,10 @@ end29:
 	VFMADD213PS  Z19, Z18, Z6
 	VFMADD213PS  Z19, Z18, Z12
 
-end31:
+end37:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end32
+	JNE          end38
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -9022,10 +9534,10 @@ end31:
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end32:
+end38:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end33
+	JLE          end39
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -9074,10 +9586,10 @@ end32:
 	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end33:
+end39:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end34
+	JEQ          end40
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -9117,10 +9629,10 @@ end33:
 	VMAXPS       Z12, Z18, Z12
 	VMINPS       Z12, Z19, Z12
 
-end34:
+end40:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end36
+	JLE     end42
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -9149,9 +9661,9 @@ end34:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, K1, 128(CX)
-	JMP     end35
+	JMP     end41
 
-end36:
+end42:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -9226,25 +9738,25 @@ end36:
 	VPERMD       Z0, Z19, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end35:
+end41:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 480(SP)
 	CMPQ 480(SP), $+0
-	JGT  loop27
-	JMP  end25
+	JGT  loop31
+	JMP  end29
 
-end26:
+end30:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+16
-	JLE  end38
+	JLE  end44
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+16, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 504(SP)
 
-loop39:
+loop45:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -9300,8 +9812,25 @@ loop39:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end46
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+
+end46:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end40
+	JEQ        end47
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -9356,8 +9885,25 @@ loop39:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end48
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
 
-end40:
+end48:
+	NOP
+
+end47:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -9386,9 +9932,9 @@ end40:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 520(SP)
 	CMPQ    520(SP), $+0
-	JLE     end41
+	JLE     end49
 
-loop42:
+loop50:
 	NOP
 	VMOVUPS     (CX), Z12
 	VMOVUPS     64(CX), Z13
@@ -9454,9 +10000,9 @@ loop42:
 	ADDQ        DX, 512(SP)
 	SUBQ        $+1, 520(SP)
 	CMPQ        520(SP), $+0
-	JGT         loop42
+	JGT         loop50
 
-end41:
+end49:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -9489,7 +10035,7 @@ end41:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD213PS  Z13, Z12, Z6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end43
+	JEQ          end51
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -9543,10 +10089,10 @@ end41:
 	VFMADD213PS  Z13, Z12, Z0
 	VFMADD213PS  Z13, Z12, Z6
 
-end43:
+end51:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end44
+	JNE          end52
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -9595,10 +10141,10 @@ end43:
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end44:
+end52:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end45
+	JLE          end53
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -9635,10 +10181,10 @@ end44:
 	VMOVUPS.Z    64(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end45:
+end53:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end46
+	JEQ          end54
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -9666,10 +10212,10 @@ end45:
 	VMAXPS       Z6, Z12, Z6
 	VMINPS       Z6, Z13, Z6
 
-end46:
+end54:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end48
+	JLE     end56
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -9692,9 +10238,9 @@ end46:
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, K1, 64(CX)
-	JMP     end47
+	JMP     end55
 
-end48:
+end56:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -9751,15 +10297,15 @@ end48:
 	VPERMD       Z0, Z13, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end47:
+end55:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 504(SP)
 	CMPQ 504(SP), $+0
-	JGT  loop39
-	JMP  end37
+	JGT  loop45
+	JMP  end43
 
-end38:
+end44:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -9767,7 +10313,7 @@ end38:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 528(SP)
 
-loop49:
+loop57:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -9823,8 +10369,19 @@ loop49:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end58
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end58:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end50
+	JEQ        end59
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -9879,8 +10436,19 @@ loop49:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end60
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end50:
+end60:
+	NOP
+
+end59:
 	NOP
 	MOVQ    levelArgs_offsets+0(AX), CX
 	VMOVUPS (CX), Z0
@@ -9902,9 +10470,9 @@ end50:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 544(SP)
 	CMPQ    544(SP), $+0
-	JLE     end51
+	JLE     end61
 
-loop52:
+loop62:
 	NOP
 	VMOVUPS     (CX), Z6
 	MOVQ        536(SP), DX
@@ -9957,9 +10525,9 @@ loop52:
 	ADDQ        DX, 536(SP)
 	SUBQ        $+1, 544(SP)
 	CMPQ        544(SP), $+0
-	JGT         loop52
+	JGT         loop62
 
-end51:
+end61:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -9978,7 +10546,7 @@ end51:
 	VCVTDQ2PS    Z0, Z0
 	VFMADD213PS  Z7, Z6, Z0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end53
+	JEQ          end63
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -10008,10 +10576,10 @@ end51:
 	VFMADD213PS  Z7, Z6, Z5
 	VFMADD213PS  Z7, Z6, Z0
 
-end53:
+end63:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end54
+	JNE          end64
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -10042,10 +10610,10 @@ end53:
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end54:
+end64:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end55
+	JLE          end65
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -10070,10 +10638,10 @@ end54:
 	VMOVUPS.Z    (CX), K1, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end55:
+end65:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end56
+	JEQ          end66
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -10089,10 +10657,10 @@ end55:
 	VMAXPS       Z0, Z6, Z0
 	VMINPS       Z0, Z7, Z0
 
-end56:
+end66:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end58
+	JLE     end68
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -10109,9 +10677,9 @@ end56:
 	VMOVUPS Z5, K1, (CX)
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, K1, (CX)
-	JMP     end57
+	JMP     end67
 
-end58:
+end68:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -10162,20 +10730,20 @@ end58:
 	VPERMD       Z0, Z7, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end57:
+end67:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 528(SP)
 	CMPQ 528(SP), $+0
-	JGT  loop49
+	JGT  loop57
 
-end37:
+end43:
 	NOP
 
-end25:
+end29:
 	NOP
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -10252,8 +10820,19 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -10308,8 +10887,19 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	VXORPS  Y0, Y0, Y0
 	VMOVAPS Y0, Y1
@@ -10332,9 +10922,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 224(SP)
 	CMPQ    224(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	MOVQ      216(SP), CX
 	MOVQ      levelArgs_padding+0(AX), DX
@@ -10397,9 +10987,9 @@ loop6:
 	ADDQ      CX, 216(SP)
 	SUBQ      $+1, 224(SP)
 	CMPQ      224(SP), $+0
-	JGT       loop6
+	JGT       loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -10432,7 +11022,7 @@ end5:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -10486,94 +11076,94 @@ end5:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VPMOVZXBD    8(CX), Y13
-	VCVTDQ2PS    Y13, Y13
-	VFMADD231PS  Y12, Y13, Y6
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y1
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y7
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y2
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y8
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y3
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y9
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y4
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y10
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y5
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y11
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y12, Y13, Y0
-	VMOVUPS      32(CX), Y13
-	VFMADD231PS  Y12, Y13, Y6
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(CX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y1
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y7
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y8
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y3
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y9
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y10
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y5
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y11
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y6
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -10601,10 +11191,10 @@ end9:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Y1, (CX)
 	VMOVUPS Y7, 32(CX)
@@ -10623,9 +11213,9 @@ end10:
 	MOVQ    56(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y6, 32(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
 	VMOVUPS      byteOrderAVX2<>+0(SB), Y13
@@ -10678,7 +11268,7 @@ end12:
 	VPERMD       Y0, Y13, Y0
 	VMOVUPS      X0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 208(SP)
@@ -10689,14 +11279,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+8
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+8, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 232(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -10752,8 +11342,19 @@ loop15:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -10808,8 +11409,19 @@ loop15:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	VXORPS  Y0, Y0, Y0
 	VMOVAPS Y0, Y1
@@ -10833,9 +11445,9 @@ end16:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 248(SP)
 	CMPQ    248(SP), $+0
-	JLE     end17
+	JLE     end21
 
-loop18:
+loop22:
 	NOP
 	MOVQ      240(SP), DX
 	MOVQ      levelArgs_padding+0(AX), BX
@@ -10847,60 +11459,6 @@ loop18:
 	CMOVQCC   BX, R8
 	VPMOVZXBD (R8), Y12
 	VPMAXSD   Y12, Y1, Y1
-	LEAQ      8(R8), DI
-	CMPQ      CX, $+8
-	JEQ       end19
-	LEAQ      176(SP), R8
-	LEAQ      (DI), DI
-	MOVQ      CX, R9
-
-loop20:
-	NOP
-	SUBQ $+1, R9
-	MOVB (DI)(R9*1), R10
-	MOVB R10, (R8)(R9*1)
-	CMPQ R9, $+0
-	JGT  loop20
-	LEAQ 176(SP), DI
-
-end19:
-	NOP
-	VPMOVZXBD (DI), Y12
-	VPMAXSD   Y12, Y7, Y7
-	MOVLQSX   4(DX), DI
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
-	LEAQ      (SI)(DI*1), R8
-	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   BX, R8
-	VPMOVZXBD (R8), Y12
-	VPMAXSD   Y12, Y2, Y2
-	LEAQ      8(R8), DI
-	CMPQ      CX, $+8
-	JEQ       end21
-	LEAQ      176(SP), R8
-	LEAQ      (DI), DI
-	MOVQ      CX, R9
-
-loop22:
-	NOP
-	SUBQ $+1, R9
-	MOVB (DI)(R9*1), R10
-	MOVB R10, (R8)(R9*1)
-	CMPQ R9, $+0
-	JGT  loop22
-	LEAQ 176(SP), DI
-
-end21:
-	NOP
-	VPMOVZXBD (DI), Y12
-	VPMAXSD   Y12, Y8, Y8
-	MOVLQSX   8(DX), DI
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
-	LEAQ      (SI)(DI*1), R8
-	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   BX, R8
-	VPMOVZXBD (R8), Y12
-	VPMAXSD   Y12, Y3, Y3
 	LEAQ      8(R8), DI
 	CMPQ      CX, $+8
 	JEQ       end23
@@ -10920,14 +11478,14 @@ loop24:
 end23:
 	NOP
 	VPMOVZXBD (DI), Y12
-	VPMAXSD   Y12, Y9, Y9
-	MOVLQSX   12(DX), DI
+	VPMAXSD   Y12, Y7, Y7
+	MOVLQSX   4(DX), DI
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
 	LEAQ      (SI)(DI*1), R8
 	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
 	CMOVQCC   BX, R8
 	VPMOVZXBD (R8), Y12
-	VPMAXSD   Y12, Y4, Y4
+	VPMAXSD   Y12, Y2, Y2
 	LEAQ      8(R8), DI
 	CMPQ      CX, $+8
 	JEQ       end25
@@ -10947,14 +11505,14 @@ loop26:
 end25:
 	NOP
 	VPMOVZXBD (DI), Y12
-	VPMAXSD   Y12, Y10, Y10
-	MOVLQSX   16(DX), DI
+	VPMAXSD   Y12, Y8, Y8
+	MOVLQSX   8(DX), DI
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
 	LEAQ      (SI)(DI*1), R8
 	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
 	CMOVQCC   BX, R8
 	VPMOVZXBD (R8), Y12
-	VPMAXSD   Y12, Y5, Y5
+	VPMAXSD   Y12, Y3, Y3
 	LEAQ      8(R8), DI
 	CMPQ      CX, $+8
 	JEQ       end27
@@ -10974,6 +11532,60 @@ loop28:
 end27:
 	NOP
 	VPMOVZXBD (DI), Y12
+	VPMAXSD   Y12, Y9, Y9
+	MOVLQSX   12(DX), DI
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
+	LEAQ      (SI)(DI*1), R8
+	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   BX, R8
+	VPMOVZXBD (R8), Y12
+	VPMAXSD   Y12, Y4, Y4
+	LEAQ      8(R8), DI
+	CMPQ      CX, $+8
+	JEQ       end29
+	LEAQ      176(SP), R8
+	LEAQ      (DI), DI
+	MOVQ      CX, R9
+
+loop30:
+	NOP
+	SUBQ $+1, R9
+	MOVB (DI)(R9*1), R10
+	MOVB R10, (R8)(R9*1)
+	CMPQ R9, $+0
+	JGT  loop30
+	LEAQ 176(SP), DI
+
+end29:
+	NOP
+	VPMOVZXBD (DI), Y12
+	VPMAXSD   Y12, Y10, Y10
+	MOVLQSX   16(DX), DI
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
+	LEAQ      (SI)(DI*1), R8
+	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   BX, R8
+	VPMOVZXBD (R8), Y12
+	VPMAXSD   Y12, Y5, Y5
+	LEAQ      8(R8), DI
+	CMPQ      CX, $+8
+	JEQ       end31
+	LEAQ      176(SP), R8
+	LEAQ      (DI), DI
+	MOVQ      CX, R9
+
+loop32:
+	NOP
+	SUBQ $+1, R9
+	MOVB (DI)(R9*1), R10
+	MOVB R10, (R8)(R9*1)
+	CMPQ R9, $+0
+	JGT  loop32
+	LEAQ 176(SP), DI
+
+end31:
+	NOP
+	VPMOVZXBD (DI), Y12
 	VPMAXSD   Y12, Y11, Y11
 	MOVLQSX   20(DX), DX
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), DX
@@ -10984,21 +11596,21 @@ end27:
 	VPMAXSD   Y12, Y0, Y0
 	LEAQ      8(SI), DX
 	CMPQ      CX, $+8
-	JEQ       end29
+	JEQ       end33
 	LEAQ      176(SP), BX
 	LEAQ      (DX), DX
 	MOVQ      CX, SI
 
-loop30:
+loop34:
 	NOP
 	SUBQ $+1, SI
 	MOVB (DX)(SI*1), DI
 	MOVB DI, (BX)(SI*1)
 	CMPQ SI, $+0
-	JGT  loop30
+	JGT  loop34
 	LEAQ 176(SP), DX
 
-end29:
+end33:
 	NOP
 	VPMOVZXBD (DX), Y12
 	VPMAXSD   Y12, Y6, Y6
@@ -11006,9 +11618,9 @@ end29:
 	ADDQ      DX, 240(SP)
 	SUBQ      $+1, 248(SP)
 	CMPQ      248(SP), $+0
-	JGT       loop18
+	JGT       loop22
 
-end17:
+end21:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -11041,7 +11653,7 @@ end17:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  Y13, Y12, Y6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end31
+	JEQ          end35
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -11095,10 +11707,10 @@ end17:
 	VFMADD213PS  Y13, Y12, Y0
 	VFMADD213PS  Y13, Y12, Y6
 
-end31:
+end35:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end32
+	JNE          end36
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y12
 	MOVQ         64(SP), DX
@@ -11107,60 +11719,10 @@ end31:
 	VFMADD231PS  Y12, Y13, Y1
 	LEAQ         8(DX), DX
 	CMPQ         CX, $+8
-	JEQ          end33
+	JEQ          end37
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop34:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop34
-	LEAQ 176(SP), DX
-
-end33:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y7
-	MOVQ        72(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y2
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end35
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop36:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop36
-	LEAQ 176(SP), DX
-
-end35:
-	NOP
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y8
-	MOVQ        80(SP), DX
-	VPMOVZXBD   (DX), Y13
-	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y3
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end37
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop38:
 	NOP
@@ -11175,11 +11737,11 @@ end37:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y9
-	MOVQ        88(SP), DX
+	VFMADD231PS Y12, Y13, Y7
+	MOVQ        72(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y13, Y2
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end39
@@ -11200,11 +11762,11 @@ end39:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y10
-	MOVQ        96(SP), DX
+	VFMADD231PS Y12, Y13, Y8
+	MOVQ        80(SP), DX
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
-	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y12, Y13, Y3
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
 	JEQ         end41
@@ -11225,6 +11787,56 @@ end41:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y9
+	MOVQ        88(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y4
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end43
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop44:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop44
+	LEAQ 176(SP), DX
+
+end43:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y10
+	MOVQ        96(SP), DX
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
+	VFMADD231PS Y12, Y13, Y5
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end45
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop46:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop46
+	LEAQ 176(SP), DX
+
+end45:
+	NOP
+	VPMOVZXBD   (DX), Y13
+	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y11
 	MOVQ        104(SP), DX
 	VPMOVZXBD   (DX), Y13
@@ -11232,30 +11844,30 @@ end41:
 	VFMADD231PS Y12, Y13, Y0
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
-	JEQ         end43
+	JEQ         end47
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 
-loop44:
+loop48:
 	NOP
 	SUBQ $+1, CX
 	MOVB (DX)(CX*1), SI
 	MOVB SI, (BX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop44
+	JGT  loop48
 	LEAQ 176(SP), CX
 	MOVQ CX, DX
 
-end43:
+end47:
 	NOP
 	VPMOVZXBD   (DX), Y13
 	VCVTDQ2PS   Y13, Y13
 	VFMADD231PS Y12, Y13, Y6
 
-end32:
+end36:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end45
+	JLE          end49
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -11292,10 +11904,10 @@ end32:
 	VMASKMOVPS   32(CX), Y12, Y12
 	VFMADD231PS  Y13, Y12, Y6
 
-end45:
+end49:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end46
+	JEQ          end50
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y13
 	VMAXPS       Y1, Y12, Y1
@@ -11323,10 +11935,10 @@ end45:
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
 
-end46:
+end50:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end48
+	JLE        end52
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -11349,9 +11961,9 @@ end46:
 	MOVQ       56(SP), CX
 	VMOVUPS    Y0, (CX)
 	VMASKMOVPS Y6, Y12, 32(CX)
-	JMP        end47
+	JMP        end51
 
-end48:
+end52:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y12
@@ -11368,13 +11980,13 @@ end48:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop49:
+loop53:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop49
+	JGT       loop53
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VCVTPS2DQ Y8, Y2
@@ -11387,13 +11999,13 @@ loop49:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop50:
+loop54:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop50
+	JGT       loop54
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VCVTPS2DQ Y9, Y2
@@ -11406,13 +12018,13 @@ loop50:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop51:
+loop55:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop51
+	JGT       loop55
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VCVTPS2DQ Y10, Y2
@@ -11425,13 +12037,13 @@ loop51:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop52:
+loop56:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop52
+	JGT       loop56
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VCVTPS2DQ Y11, Y2
@@ -11444,13 +12056,13 @@ loop52:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop53:
+loop57:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop53
+	JGT       loop57
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VCVTPS2DQ Y6, Y1
@@ -11462,23 +12074,23 @@ loop53:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop54:
+loop58:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop54
+	JGT  loop58
 
-end47:
+end51:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 232(SP)
 	CMPQ 232(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -11486,7 +12098,7 @@ end14:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 256(SP)
 
-loop55:
+loop59:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -11542,8 +12154,19 @@ loop55:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end60
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end60:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end56
+	JEQ        end61
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -11598,8 +12221,19 @@ loop55:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end62
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end56:
+end62:
+	NOP
+
+end61:
 	NOP
 	VXORPS  Y0, Y0, Y0
 	VMOVAPS Y0, Y1
@@ -11616,9 +12250,9 @@ end56:
 	MOVQ    levelArgs_taps+0(AX), DX
 	MOVQ    DX, 272(SP)
 	CMPQ    272(SP), $+0
-	JLE     end57
+	JLE     end63
 
-loop58:
+loop64:
 	NOP
 	MOVQ    264(SP), DX
 	MOVQ    levelArgs_padding+0(AX), BX
@@ -11630,85 +12264,10 @@ loop58:
 	CMOVQCC BX, R8
 	LEAQ    (R8), DI
 	CMPQ    CX, $+8
-	JEQ     end59
+	JEQ     end65
 	LEAQ    176(SP), R8
 	LEAQ    (DI), DI
 	MOVQ    CX, R9
-
-loop60:
-	NOP
-	SUBQ $+1, R9
-	MOVB (DI)(R9*1), R10
-	MOVB R10, (R8)(R9*1)
-	CMPQ R9, $+0
-	JGT  loop60
-	LEAQ 176(SP), DI
-
-end59:
-	NOP
-	VPMOVZXBD (DI), Y6
-	VPMAXSD   Y6, Y1, Y1
-	MOVLQSX   4(DX), DI
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
-	LEAQ      (SI)(DI*1), R8
-	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   BX, R8
-	LEAQ      (R8), DI
-	CMPQ      CX, $+8
-	JEQ       end61
-	LEAQ      176(SP), R8
-	LEAQ      (DI), DI
-	MOVQ      CX, R9
-
-loop62:
-	NOP
-	SUBQ $+1, R9
-	MOVB (DI)(R9*1), R10
-	MOVB R10, (R8)(R9*1)
-	CMPQ R9, $+0
-	JGT  loop62
-	LEAQ 176(SP), DI
-
-end61:
-	NOP
-	VPMOVZXBD (DI), Y6
-	VPMAXSD   Y6, Y2, Y2
-	MOVLQSX   8(DX), DI
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
-	LEAQ      (SI)(DI*1), R8
-	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   BX, R8
-	LEAQ      (R8), DI
-	CMPQ      CX, $+8
-	JEQ       end63
-	LEAQ      176(SP), R8
-	LEAQ      (DI), DI
-	MOVQ      CX, R9
-
-loop64:
-	NOP
-	SUBQ $+1, R9
-	MOVB (DI)(R9*1), R10
-	MOVB R10, (R8)(R9*1)
-	CMPQ R9, $+0
-	JGT  loop64
-	LEAQ 176(SP), DI
-
-end63:
-	NOP
-	VPMOVZXBD (DI), Y6
-	VPMAXSD   Y6, Y3, Y3
-	MOVLQSX   12(DX), DI
-	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
-	LEAQ      (SI)(DI*1), R8
-	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
-	CMOVQCC   BX, R8
-	LEAQ      (R8), DI
-	CMPQ      CX, $+8
-	JEQ       end65
-	LEAQ      176(SP), R8
-	LEAQ      (DI), DI
-	MOVQ      CX, R9
 
 loop66:
 	NOP
@@ -11722,8 +12281,8 @@ loop66:
 end65:
 	NOP
 	VPMOVZXBD (DI), Y6
-	VPMAXSD   Y6, Y4, Y4
-	MOVLQSX   16(DX), DI
+	VPMAXSD   Y6, Y1, Y1
+	MOVLQSX   4(DX), DI
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
 	LEAQ      (SI)(DI*1), R8
 	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
@@ -11747,6 +12306,81 @@ loop68:
 end67:
 	NOP
 	VPMOVZXBD (DI), Y6
+	VPMAXSD   Y6, Y2, Y2
+	MOVLQSX   8(DX), DI
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
+	LEAQ      (SI)(DI*1), R8
+	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   BX, R8
+	LEAQ      (R8), DI
+	CMPQ      CX, $+8
+	JEQ       end69
+	LEAQ      176(SP), R8
+	LEAQ      (DI), DI
+	MOVQ      CX, R9
+
+loop70:
+	NOP
+	SUBQ $+1, R9
+	MOVB (DI)(R9*1), R10
+	MOVB R10, (R8)(R9*1)
+	CMPQ R9, $+0
+	JGT  loop70
+	LEAQ 176(SP), DI
+
+end69:
+	NOP
+	VPMOVZXBD (DI), Y6
+	VPMAXSD   Y6, Y3, Y3
+	MOVLQSX   12(DX), DI
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
+	LEAQ      (SI)(DI*1), R8
+	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   BX, R8
+	LEAQ      (R8), DI
+	CMPQ      CX, $+8
+	JEQ       end71
+	LEAQ      176(SP), R8
+	LEAQ      (DI), DI
+	MOVQ      CX, R9
+
+loop72:
+	NOP
+	SUBQ $+1, R9
+	MOVB (DI)(R9*1), R10
+	MOVB R10, (R8)(R9*1)
+	CMPQ R9, $+0
+	JGT  loop72
+	LEAQ 176(SP), DI
+
+end71:
+	NOP
+	VPMOVZXBD (DI), Y6
+	VPMAXSD   Y6, Y4, Y4
+	MOVLQSX   16(DX), DI
+	IMULQ     levelArgs_a+byteTable_stride+0(AX), DI
+	LEAQ      (SI)(DI*1), R8
+	CMPQ      DI, levelArgs_a+byteTable_limit+0(AX)
+	CMOVQCC   BX, R8
+	LEAQ      (R8), DI
+	CMPQ      CX, $+8
+	JEQ       end73
+	LEAQ      176(SP), R8
+	LEAQ      (DI), DI
+	MOVQ      CX, R9
+
+loop74:
+	NOP
+	SUBQ $+1, R9
+	MOVB (DI)(R9*1), R10
+	MOVB R10, (R8)(R9*1)
+	CMPQ R9, $+0
+	JGT  loop74
+	LEAQ 176(SP), DI
+
+end73:
+	NOP
+	VPMOVZXBD (DI), Y6
 	VPMAXSD   Y6, Y5, Y5
 	MOVLQSX   20(DX), DX
 	IMULQ     levelArgs_a+byteTable_stride+0(AX), DX
@@ -11755,21 +12389,21 @@ end67:
 	CMOVQCC   BX, SI
 	LEAQ      (SI), DX
 	CMPQ      CX, $+8
-	JEQ       end69
+	JEQ       end75
 	LEAQ      176(SP), BX
 	LEAQ      (DX), DX
 	MOVQ      CX, SI
 
-loop70:
+loop76:
 	NOP
 	SUBQ $+1, SI
 	MOVB (DX)(SI*1), DI
 	MOVB DI, (BX)(SI*1)
 	CMPQ SI, $+0
-	JGT  loop70
+	JGT  loop76
 	LEAQ 176(SP), DX
 
-end69:
+end75:
 	NOP
 	VPMOVZXBD (DX), Y6
 	VPMAXSD   Y6, Y0, Y0
@@ -11777,9 +12411,9 @@ end69:
 	ADDQ      DX, 264(SP)
 	SUBQ      $+1, 272(SP)
 	CMPQ      272(SP), $+0
-	JGT       loop58
+	JGT       loop64
 
-end57:
+end63:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -11798,7 +12432,7 @@ end57:
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  Y7, Y6, Y0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end71
+	JEQ          end77
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -11828,85 +12462,19 @@ end57:
 	VFMADD213PS  Y7, Y6, Y5
 	VFMADD213PS  Y7, Y6, Y0
 
-end71:
+end77:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end72
+	JNE          end78
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y6
 	MOVQ         64(SP), DX
 	LEAQ         (DX), DX
 	CMPQ         CX, $+8
-	JEQ          end73
+	JEQ          end79
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop74:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop74
-	LEAQ 176(SP), DX
-
-end73:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y1
-	MOVQ        72(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end75
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop76:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop76
-	LEAQ 176(SP), DX
-
-end75:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y2
-	MOVQ        80(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end77
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop78:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop78
-	LEAQ 176(SP), DX
-
-end77:
-	NOP
-	VPMOVZXBD   (DX), Y7
-	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y3
-	MOVQ        88(SP), DX
-	LEAQ        (DX), DX
-	CMPQ        CX, $+8
-	JEQ         end79
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop80:
 	NOP
@@ -11921,8 +12489,8 @@ end79:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y4
-	MOVQ        96(SP), DX
+	VFMADD231PS Y6, Y7, Y1
+	MOVQ        72(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end81
@@ -11943,34 +12511,100 @@ end81:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
-	VFMADD231PS Y6, Y7, Y5
-	MOVQ        104(SP), DX
+	VFMADD231PS Y6, Y7, Y2
+	MOVQ        80(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
 	JEQ         end83
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
+	MOVQ        CX, SI
 
 loop84:
 	NOP
-	SUBQ $+1, CX
-	MOVB (DX)(CX*1), SI
-	MOVB SI, (BX)(CX*1)
-	CMPQ CX, $+0
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
 	JGT  loop84
-	LEAQ 176(SP), CX
-	MOVQ CX, DX
+	LEAQ 176(SP), DX
 
 end83:
 	NOP
 	VPMOVZXBD   (DX), Y7
 	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y3
+	MOVQ        88(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end85
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop86:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop86
+	LEAQ 176(SP), DX
+
+end85:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y4
+	MOVQ        96(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end87
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop88:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop88
+	LEAQ 176(SP), DX
+
+end87:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
+	VFMADD231PS Y6, Y7, Y5
+	MOVQ        104(SP), DX
+	LEAQ        (DX), DX
+	CMPQ        CX, $+8
+	JEQ         end89
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+
+loop90:
+	NOP
+	SUBQ $+1, CX
+	MOVB (DX)(CX*1), SI
+	MOVB SI, (BX)(CX*1)
+	CMPQ CX, $+0
+	JGT  loop90
+	LEAQ 176(SP), CX
+	MOVQ CX, DX
+
+end89:
+	NOP
+	VPMOVZXBD   (DX), Y7
+	VCVTDQ2PS   Y7, Y7
 	VFMADD231PS Y6, Y7, Y0
 
-end72:
+end78:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end85
+	JLE          end91
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -11995,10 +12629,10 @@ end72:
 	VMASKMOVPS   (CX), Y6, Y6
 	VFMADD231PS  Y7, Y6, Y0
 
-end85:
+end91:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end86
+	JEQ          end92
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y7
 	VMAXPS       Y1, Y6, Y1
@@ -12014,10 +12648,10 @@ end85:
 	VMAXPS       Y0, Y6, Y0
 	VMINPS       Y0, Y7, Y0
 
-end86:
+end92:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end88
+	JLE        end94
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -12034,9 +12668,9 @@ end86:
 	VMASKMOVPS Y5, Y6, (CX)
 	MOVQ       56(SP), CX
 	VMASKMOVPS Y0, Y6, (CX)
-	JMP        end87
+	JMP        end93
 
-end88:
+end94:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y6
@@ -12052,13 +12686,13 @@ end88:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop89:
+loop95:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop89
+	JGT       loop95
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -12070,13 +12704,13 @@ loop89:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop90:
+loop96:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop90
+	JGT       loop96
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -12088,13 +12722,13 @@ loop90:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop91:
+loop97:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop91
+	JGT       loop97
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -12106,13 +12740,13 @@ loop91:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop92:
+loop98:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop92
+	JGT       loop98
 	MOVQ      48(SP), DX
 	VCVTPS2DQ Y5, Y1
 	VPACKSSDW Y1, Y1, Y1
@@ -12124,13 +12758,13 @@ loop92:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop93:
+loop99:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop93
+	JGT       loop99
 	MOVQ      56(SP), DX
 	VCVTPS2DQ Y0, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -12141,22 +12775,22 @@ loop93:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop94:
+loop100:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop94
+	JGT  loop100
 
-end87:
+end93:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 256(SP)
 	CMPQ 256(SP), $+0
-	JGT  loop55
+	JGT  loop59
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -12233,8 +12867,37 @@ loop3:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -12289,8 +12952,37 @@ loop3:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	VXORPS  Z0, Z0, Z0
 	VMOVAPS Z0, Z1
@@ -12327,9 +13019,9 @@ end4:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 448(SP)
 	CMPQ    448(SP), $+0
-	JLE     end5
+	JLE     end7
 
-loop6:
+loop8:
 	NOP
 	MOVQ      440(SP), CX
 	MOVQ      levelArgs_padding+0(AX), DX
@@ -12416,9 +13108,9 @@ loop6:
 	ADDQ      CX, 440(SP)
 	SUBQ      $+1, 448(SP)
 	CMPQ      448(SP), $+0
-	JGT       loop6
+	JGT       loop8
 
-end5:
+end7:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -12479,7 +13171,7 @@ end5:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -12581,154 +13273,154 @@ end5:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VPMOVZXBD    (CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VPMOVZXBD    16(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    32(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VPMOVZXBD    48(CX), Z25
-	VCVTDQ2PS    Z25, Z25
-	VFMADD231PS  Z24, Z25, Z18
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z1
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z7
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z13
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z19
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z2
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z8
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z14
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z20
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z3
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z9
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z15
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z21
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z4
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z10
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z16
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z22
-	MOVQ         96(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z5
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z11
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z17
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z23
-	MOVQ         104(SP), CX
-	VMOVUPS      (CX), Z25
-	VFMADD231PS  Z24, Z25, Z0
-	VMOVUPS      64(CX), Z25
-	VFMADD231PS  Z24, Z25, Z6
-	VMOVUPS      128(CX), Z25
-	VFMADD231PS  Z24, Z25, Z12
-	VMOVUPS      192(CX), Z25
-	VFMADD231PS  Z24, Z25, Z18
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z24
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z7
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z19
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z20
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z3
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z15
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z21
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z22
+	MOVQ         96(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z11
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z23
+	MOVQ         104(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z18
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -12780,10 +13472,10 @@ end9:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Z1, (CX)
 	VMOVUPS Z7, 64(CX)
@@ -12814,9 +13506,9 @@ end10:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, 192(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Z24
 	VMOVUPS      byteOrderAVX512<>+0(SB), Z25
@@ -12893,7 +13585,7 @@ end12:
 	VPERMD       Z0, Z25, Z0
 	VMOVUPS      Z0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 432(SP)
@@ -12904,14 +13596,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+48
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+48, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 456(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -12967,8 +13659,37 @@ loop15:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -13023,8 +13744,37 @@ loop15:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	VXORPS  Z0, Z0, Z0
 	VMOVAPS Z0, Z1
@@ -13065,9 +13815,9 @@ end16:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 472(SP)
 	CMPQ    472(SP), $+0
-	JLE     end17
+	JLE     end21
 
-loop18:
+loop22:
 	NOP
 	MOVQ        464(SP), CX
 	MOVQ        levelArgs_padding+0(AX), DX
@@ -13154,9 +13904,9 @@ loop18:
 	ADDQ        CX, 464(SP)
 	SUBQ        $+1, 472(SP)
 	CMPQ        472(SP), $+0
-	JGT         loop18
+	JGT         loop22
 
-end17:
+end21:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -13217,7 +13967,7 @@ end17:
 	VCVTDQ2PS    Z18, Z18
 	VFMADD213PS  Z25, Z24, Z18
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end19
+	JEQ          end23
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -13319,10 +14069,10 @@ end17:
 	VFMADD213PS  Z25, Z24, Z12
 	VFMADD213PS  Z25, Z24, Z18
 
-end19:
+end23:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end20
+	JNE          end24
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -13407,10 +14157,10 @@ end19:
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end20:
+end24:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end21
+	JLE          end25
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -13471,10 +14221,10 @@ end20:
 	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z18
 
-end21:
+end25:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end22
+	JEQ          end26
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z24
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z25
 	VMAXPS       Z1, Z24, Z1
@@ -13526,10 +14276,10 @@ end21:
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
 
-end22:
+end26:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end24
+	JLE     end28
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -13564,9 +14314,9 @@ end22:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z18, K1, 192(CX)
-	JMP     end23
+	JMP     end27
 
-end24:
+end28:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -13647,25 +14397,25 @@ end24:
 	VPERMD       Z0, Z25, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end23:
+end27:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 456(SP)
 	CMPQ 456(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+32
-	JLE  end26
+	JLE  end30
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+32, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 480(SP)
 
-loop27:
+loop31:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -13721,8 +14471,31 @@ loop27:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end32
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+
+end32:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end28
+	JEQ        end33
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -13777,8 +14550,31 @@ loop27:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end34
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
 
-end28:
+end34:
+	NOP
+
+end33:
 	NOP
 	VXORPS  Z0, Z0, Z0
 	VMOVAPS Z0, Z1
@@ -13812,9 +14608,9 @@ end28:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 496(SP)
 	CMPQ    496(SP), $+0
-	JLE     end29
+	JLE     end35
 
-loop30:
+loop36:
 	NOP
 	MOVQ        488(SP), CX
 	MOVQ        levelArgs_padding+0(AX), DX
@@ -13889,9 +14685,9 @@ loop30:
 	ADDQ        CX, 488(SP)
 	SUBQ        $+1, 496(SP)
 	CMPQ        496(SP), $+0
-	JGT         loop30
+	JGT         loop36
 
-end29:
+end35:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -13938,7 +14734,7 @@ end29:
 	VCVTDQ2PS    Z12, Z12
 	VFMADD213PS  Z19, Z18, Z12
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end31
+	JEQ          end37
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -14016,10 +14812,10 @@ end29:
 	VFMADD213PS  Z19, Z18, Z6
 	VFMADD213PS  Z19, Z18, Z12
 
-end31:
+end37:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end32
+	JNE          end38
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -14086,10 +14882,10 @@ end31:
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end32:
+end38:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end33
+	JLE          end39
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -14138,10 +14934,10 @@ end32:
 	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z12
 
-end33:
+end39:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end34
+	JEQ          end40
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z18
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z19
 	VMAXPS       Z1, Z18, Z1
@@ -14181,10 +14977,10 @@ end33:
 	VMAXPS       Z12, Z18, Z12
 	VMINPS       Z12, Z19, Z12
 
-end34:
+end40:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end36
+	JLE     end42
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -14213,9 +15009,9 @@ end34:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z12, K1, 128(CX)
-	JMP     end35
+	JMP     end41
 
-end36:
+end42:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -14290,25 +15086,25 @@ end36:
 	VPERMD       Z0, Z19, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end35:
+end41:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 480(SP)
 	CMPQ 480(SP), $+0
-	JGT  loop27
-	JMP  end25
+	JGT  loop31
+	JMP  end29
 
-end26:
+end30:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+16
-	JLE  end38
+	JLE  end44
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+16, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 504(SP)
 
-loop39:
+loop45:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -14364,8 +15160,25 @@ loop39:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end46
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+
+end46:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end40
+	JEQ        end47
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -14420,8 +15233,25 @@ loop39:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end48
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
 
-end40:
+end48:
+	NOP
+
+end47:
 	NOP
 	VXORPS  Z0, Z0, Z0
 	VMOVAPS Z0, Z1
@@ -14448,9 +15278,9 @@ end40:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 520(SP)
 	CMPQ    520(SP), $+0
-	JLE     end41
+	JLE     end49
 
-loop42:
+loop50:
 	NOP
 	MOVQ        512(SP), CX
 	MOVQ        levelArgs_padding+0(AX), DX
@@ -14513,9 +15343,9 @@ loop42:
 	ADDQ        CX, 512(SP)
 	SUBQ        $+1, 520(SP)
 	CMPQ        520(SP), $+0
-	JGT         loop42
+	JGT         loop50
 
-end41:
+end49:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -14548,7 +15378,7 @@ end41:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD213PS  Z13, Z12, Z6
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end43
+	JEQ          end51
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -14602,10 +15432,10 @@ end41:
 	VFMADD213PS  Z13, Z12, Z0
 	VFMADD213PS  Z13, Z12, Z6
 
-end43:
+end51:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end44
+	JNE          end52
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -14654,10 +15484,10 @@ end43:
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end44:
+end52:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end45
+	JLE          end53
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -14694,10 +15524,10 @@ end44:
 	VMOVUPS.Z    64(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z6
 
-end45:
+end53:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end46
+	JEQ          end54
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z13
 	VMAXPS       Z1, Z12, Z1
@@ -14725,10 +15555,10 @@ end45:
 	VMAXPS       Z6, Z12, Z6
 	VMINPS       Z6, Z13, Z6
 
-end46:
+end54:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end48
+	JLE     end56
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -14751,9 +15581,9 @@ end46:
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, K1, 64(CX)
-	JMP     end47
+	JMP     end55
 
-end48:
+end56:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -14810,15 +15640,15 @@ end48:
 	VPERMD       Z0, Z13, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end47:
+end55:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 504(SP)
 	CMPQ 504(SP), $+0
-	JGT  loop39
-	JMP  end37
+	JGT  loop45
+	JMP  end43
 
-end38:
+end44:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -14826,7 +15656,7 @@ end38:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 528(SP)
 
-loop49:
+loop57:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -14882,8 +15712,19 @@ loop49:
 	MOVQ       SI, 56(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end58
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+	MOVQ       48(SP), CX
+	MOVQ       56(SP), CX
+
+end58:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end50
+	JEQ        end59
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -14938,8 +15779,19 @@ loop49:
 	MOVQ       SI, 104(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end60
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
+	MOVQ       96(SP), CX
+	MOVQ       104(SP), CX
 
-end50:
+end60:
+	NOP
+
+end59:
 	NOP
 	VXORPS  Z0, Z0, Z0
 	VMOVAPS Z0, Z1
@@ -14959,9 +15811,9 @@ end50:
 	MOVQ    levelArgs_taps+0(AX), CX
 	MOVQ    CX, 544(SP)
 	CMPQ    544(SP), $+0
-	JLE     end51
+	JLE     end61
 
-loop52:
+loop62:
 	NOP
 	MOVQ        536(SP), CX
 	MOVQ        levelArgs_padding+0(AX), DX
@@ -15012,9 +15864,9 @@ loop52:
 	ADDQ        CX, 536(SP)
 	SUBQ        $+1, 544(SP)
 	CMPQ        544(SP), $+0
-	JGT         loop52
+	JGT         loop62
 
-end51:
+end61:
 	NOP
 	MOVQ         levelArgs_scale+0(AX), CX
 	MOVQ         levelArgs_bias+0(AX), DX
@@ -15033,7 +15885,7 @@ end51:
 	VCVTDQ2PS    Z0, Z0
 	VFMADD213PS  Z7, Z6, Z0
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end53
+	JEQ          end63
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -15063,10 +15915,10 @@ end51:
 	VFMADD213PS  Z7, Z6, Z5
 	VFMADD213PS  Z7, Z6, Z0
 
-end53:
+end63:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end54
+	JNE          end64
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -15097,10 +15949,10 @@ end53:
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end54:
+end64:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end55
+	JLE          end65
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -15125,10 +15977,10 @@ end54:
 	VMOVUPS.Z    (CX), K1, Z7
 	VFMADD231PS  Z6, Z7, Z0
 
-end55:
+end65:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end56
+	JEQ          end66
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z6
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -15144,10 +15996,10 @@ end55:
 	VMAXPS       Z0, Z6, Z0
 	VMINPS       Z0, Z7, Z0
 
-end56:
+end66:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end58
+	JLE     end68
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -15164,9 +16016,9 @@ end56:
 	VMOVUPS Z5, K1, (CX)
 	MOVQ    56(SP), CX
 	VMOVUPS Z0, K1, (CX)
-	JMP     end57
+	JMP     end67
 
-end58:
+end68:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -15217,20 +16069,20 @@ end58:
 	VPERMD       Z0, Z7, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end57:
+end67:
 	NOP
 	ADDQ $+6, (SP)
 	SUBQ $+6, 528(SP)
 	CMPQ 528(SP), $+0
-	JGT  loop49
+	JGT  loop57
 
-end37:
+end43:
 	NOP
 
-end25:
+end29:
 	NOP
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -15291,8 +16143,17 @@ loop3:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -15331,8 +16192,17 @@ loop3:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	LEAQ   248(SP), CX
 	ANDQ   $-32, CX
@@ -15340,13 +16210,13 @@ end4:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end5
+	JNE    end7
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop6:
+loop8:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -15419,9 +16289,9 @@ loop6:
 	ADDQ       $+64, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop6
+	JGT        loop8
 
-end5:
+end7:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Y0
@@ -15495,7 +16365,7 @@ end5:
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  Y9, Y8, Y1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y8
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y9
 	VMAXPS       Y6, Y8, Y6
@@ -15533,70 +16403,70 @@ end5:
 	VFMADD213PS  Y9, Y8, Y4
 	VFMADD213PS  Y9, Y8, Y1
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y8
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y6
-	VPMOVZXBD    8(CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y0
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y3
-	VPMOVZXBD    8(CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y2
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y5
-	VPMOVZXBD    8(CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y7
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y4
-	VPMOVZXBD    8(CX), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y8, Y9, Y1
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y8
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Y9
-	VFMADD231PS  Y8, Y9, Y6
-	VMOVUPS      32(CX), Y9
-	VFMADD231PS  Y8, Y9, Y0
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Y9
-	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      32(CX), Y9
-	VFMADD231PS  Y8, Y9, Y2
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Y9
-	VFMADD231PS  Y8, Y9, Y5
-	VMOVUPS      32(CX), Y9
-	VFMADD231PS  Y8, Y9, Y7
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Y9
-	VFMADD231PS  Y8, Y9, Y4
-	VMOVUPS      32(CX), Y9
-	VFMADD231PS  Y8, Y9, Y1
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y8
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVZXBD    8(CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VPMOVZXBD    8(CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VPMOVZXBD    8(CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVZXBD    8(CX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y8
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y8
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y9
 	VMAXPS       Y6, Y8, Y6
@@ -15616,10 +16486,10 @@ end9:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Y6, (CX)
 	VMOVUPS Y0, 32(CX)
@@ -15632,9 +16502,9 @@ end10:
 	MOVQ    40(SP), CX
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y1, 32(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y8
 	VMOVUPS      byteOrderAVX2<>+0(SB), Y9
@@ -15671,7 +16541,7 @@ end12:
 	VPERMD       Y0, Y9, Y0
 	VMOVUPS      X0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 208(SP)
@@ -15682,14 +16552,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+8
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+8, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 1784(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -15729,8 +16599,17 @@ loop15:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -15769,8 +16648,17 @@ loop15:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	LEAQ   1824(SP), CX
 	ANDQ   $-32, CX
@@ -15778,13 +16666,13 @@ end16:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end17
+	JNE    end21
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop18:
+loop22:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -15857,9 +16745,9 @@ loop18:
 	ADDQ       $+64, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop18
+	JGT        loop22
 
-end17:
+end21:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Y0
@@ -15933,7 +16821,7 @@ end17:
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  Y9, Y8, Y1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end19
+	JEQ          end23
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y8
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y9
 	VMAXPS       Y6, Y8, Y6
@@ -15971,10 +16859,10 @@ end17:
 	VFMADD213PS  Y9, Y8, Y4
 	VFMADD213PS  Y9, Y8, Y1
 
-end19:
+end23:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end20
+	JNE          end24
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y8
 	MOVQ         64(SP), DX
@@ -15983,60 +16871,10 @@ end19:
 	VFMADD231PS  Y8, Y9, Y6
 	LEAQ         8(DX), DX
 	CMPQ         CX, $+8
-	JEQ          end21
+	JEQ          end25
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
-
-loop22:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop22
-	LEAQ 176(SP), DX
-
-end21:
-	NOP
-	VPMOVZXBD   (DX), Y9
-	VCVTDQ2PS   Y9, Y9
-	VFMADD231PS Y8, Y9, Y0
-	MOVQ        72(SP), DX
-	VPMOVZXBD   (DX), Y9
-	VCVTDQ2PS   Y9, Y9
-	VFMADD231PS Y8, Y9, Y3
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end23
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
-
-loop24:
-	NOP
-	SUBQ $+1, SI
-	MOVB (DX)(SI*1), DI
-	MOVB DI, (BX)(SI*1)
-	CMPQ SI, $+0
-	JGT  loop24
-	LEAQ 176(SP), DX
-
-end23:
-	NOP
-	VPMOVZXBD   (DX), Y9
-	VCVTDQ2PS   Y9, Y9
-	VFMADD231PS Y8, Y9, Y2
-	MOVQ        80(SP), DX
-	VPMOVZXBD   (DX), Y9
-	VCVTDQ2PS   Y9, Y9
-	VFMADD231PS Y8, Y9, Y5
-	LEAQ        8(DX), DX
-	CMPQ        CX, $+8
-	JEQ         end25
-	LEAQ        176(SP), BX
-	LEAQ        (DX), DX
-	MOVQ        CX, SI
 
 loop26:
 	NOP
@@ -16051,6 +16889,56 @@ end25:
 	NOP
 	VPMOVZXBD   (DX), Y9
 	VCVTDQ2PS   Y9, Y9
+	VFMADD231PS Y8, Y9, Y0
+	MOVQ        72(SP), DX
+	VPMOVZXBD   (DX), Y9
+	VCVTDQ2PS   Y9, Y9
+	VFMADD231PS Y8, Y9, Y3
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end27
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop28:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop28
+	LEAQ 176(SP), DX
+
+end27:
+	NOP
+	VPMOVZXBD   (DX), Y9
+	VCVTDQ2PS   Y9, Y9
+	VFMADD231PS Y8, Y9, Y2
+	MOVQ        80(SP), DX
+	VPMOVZXBD   (DX), Y9
+	VCVTDQ2PS   Y9, Y9
+	VFMADD231PS Y8, Y9, Y5
+	LEAQ        8(DX), DX
+	CMPQ        CX, $+8
+	JEQ         end29
+	LEAQ        176(SP), BX
+	LEAQ        (DX), DX
+	MOVQ        CX, SI
+
+loop30:
+	NOP
+	SUBQ $+1, SI
+	MOVB (DX)(SI*1), DI
+	MOVB DI, (BX)(SI*1)
+	CMPQ SI, $+0
+	JGT  loop30
+	LEAQ 176(SP), DX
+
+end29:
+	NOP
+	VPMOVZXBD   (DX), Y9
+	VCVTDQ2PS   Y9, Y9
 	VFMADD231PS Y8, Y9, Y7
 	MOVQ        88(SP), DX
 	VPMOVZXBD   (DX), Y9
@@ -16058,30 +16946,30 @@ end25:
 	VFMADD231PS Y8, Y9, Y4
 	LEAQ        8(DX), DX
 	CMPQ        CX, $+8
-	JEQ         end27
+	JEQ         end31
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 
-loop28:
+loop32:
 	NOP
 	SUBQ $+1, CX
 	MOVB (DX)(CX*1), SI
 	MOVB SI, (BX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop28
+	JGT  loop32
 	LEAQ 176(SP), CX
 	MOVQ CX, DX
 
-end27:
+end31:
 	NOP
 	VPMOVZXBD   (DX), Y9
 	VCVTDQ2PS   Y9, Y9
 	VFMADD231PS Y8, Y9, Y1
 
-end20:
+end24:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end29
+	JLE          end33
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -16108,10 +16996,10 @@ end20:
 	VMASKMOVPS   32(CX), Y8, Y8
 	VFMADD231PS  Y9, Y8, Y1
 
-end29:
+end33:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end30
+	JEQ          end34
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y8
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y9
 	VMAXPS       Y6, Y8, Y6
@@ -16131,10 +17019,10 @@ end29:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 
-end30:
+end34:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end32
+	JLE        end36
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -16151,9 +17039,9 @@ end30:
 	MOVQ       40(SP), CX
 	VMOVUPS    Y4, (CX)
 	VMASKMOVPS Y1, Y8, 32(CX)
-	JMP        end31
+	JMP        end35
 
-end32:
+end36:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y8
@@ -16170,13 +17058,13 @@ end32:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop33:
+loop37:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop33
+	JGT       loop37
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y3, Y0
 	VCVTPS2DQ Y2, Y2
@@ -16189,13 +17077,13 @@ loop33:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop34:
+loop38:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop34
+	JGT       loop38
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y5, Y0
 	VCVTPS2DQ Y7, Y2
@@ -16208,13 +17096,13 @@ loop34:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop35:
+loop39:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop35
+	JGT       loop39
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y4, Y0
 	VCVTPS2DQ Y1, Y1
@@ -16226,23 +17114,23 @@ loop35:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop36:
+loop40:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop36
+	JGT  loop40
 
-end31:
+end35:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 1784(SP)
 	CMPQ 1784(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -16250,7 +17138,7 @@ end14:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 3360(SP)
 
-loop37:
+loop41:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -16290,8 +17178,17 @@ loop37:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end42
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+
+end42:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end38
+	JEQ        end43
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -16330,8 +17227,17 @@ loop37:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end44
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
 
-end38:
+end44:
+	NOP
+
+end43:
 	NOP
 	LEAQ   3400(SP), CX
 	ANDQ   $-32, CX
@@ -16339,13 +17245,13 @@ end38:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end39
+	JNE    end45
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop40:
+loop46:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -16390,9 +17296,9 @@ loop40:
 	ADDQ       $+32, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop40
+	JGT        loop46
 
-end39:
+end45:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Y0
@@ -16434,7 +17340,7 @@ end39:
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  Y5, Y4, Y1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end41
+	JEQ          end47
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Y4
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Y5
 	VMAXPS       Y0, Y4, Y0
@@ -16456,30 +17362,30 @@ end39:
 	VFMADD213PS  Y5, Y4, Y3
 	VFMADD213PS  Y5, Y4, Y1
 
-end41:
+end47:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end42
+	JNE          end48
 	MOVQ         8(SP), CX
 	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Y4
 	MOVQ         64(SP), DX
 	LEAQ         (DX), DX
 	CMPQ         CX, $+8
-	JEQ          end43
+	JEQ          end49
 	LEAQ         176(SP), BX
 	LEAQ         (DX), DX
 	MOVQ         CX, SI
 
-loop44:
+loop50:
 	NOP
 	SUBQ $+1, SI
 	MOVB (DX)(SI*1), DI
 	MOVB DI, (BX)(SI*1)
 	CMPQ SI, $+0
-	JGT  loop44
+	JGT  loop50
 	LEAQ 176(SP), DX
 
-end43:
+end49:
 	NOP
 	VPMOVZXBD   (DX), Y5
 	VCVTDQ2PS   Y5, Y5
@@ -16487,21 +17393,21 @@ end43:
 	MOVQ        72(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
-	JEQ         end45
+	JEQ         end51
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 	MOVQ        CX, SI
 
-loop46:
+loop52:
 	NOP
 	SUBQ $+1, SI
 	MOVB (DX)(SI*1), DI
 	MOVB DI, (BX)(SI*1)
 	CMPQ SI, $+0
-	JGT  loop46
+	JGT  loop52
 	LEAQ 176(SP), DX
 
-end45:
+end51:
 	NOP
 	VPMOVZXBD   (DX), Y5
 	VCVTDQ2PS   Y5, Y5
@@ -16509,21 +17415,21 @@ end45:
 	MOVQ        80(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
-	JEQ         end47
+	JEQ         end53
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 	MOVQ        CX, SI
 
-loop48:
+loop54:
 	NOP
 	SUBQ $+1, SI
 	MOVB (DX)(SI*1), DI
 	MOVB DI, (BX)(SI*1)
 	CMPQ SI, $+0
-	JGT  loop48
+	JGT  loop54
 	LEAQ 176(SP), DX
 
-end47:
+end53:
 	NOP
 	VPMOVZXBD   (DX), Y5
 	VCVTDQ2PS   Y5, Y5
@@ -16531,30 +17437,30 @@ end47:
 	MOVQ        88(SP), DX
 	LEAQ        (DX), DX
 	CMPQ        CX, $+8
-	JEQ         end49
+	JEQ         end55
 	LEAQ        176(SP), BX
 	LEAQ        (DX), DX
 
-loop50:
+loop56:
 	NOP
 	SUBQ $+1, CX
 	MOVB (DX)(CX*1), SI
 	MOVB SI, (BX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop50
+	JGT  loop56
 	LEAQ 176(SP), CX
 	MOVQ CX, DX
 
-end49:
+end55:
 	NOP
 	VPMOVZXBD   (DX), Y5
 	VCVTDQ2PS   Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 
-end42:
+end48:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end51
+	JLE          end57
 	MOVQ         8(SP), CX
 	NEGQ         CX
 	LEAQ         tails<>+0(SB), DX
@@ -16573,10 +17479,10 @@ end42:
 	VMASKMOVPS   (CX), Y4, Y4
 	VFMADD231PS  Y5, Y4, Y1
 
-end51:
+end57:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end52
+	JEQ          end58
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Y4
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Y5
 	VMAXPS       Y0, Y4, Y0
@@ -16588,10 +17494,10 @@ end51:
 	VMAXPS       Y1, Y4, Y1
 	VMINPS       Y1, Y5, Y1
 
-end52:
+end58:
 	NOP
 	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE        end54
+	JLE        end60
 	MOVQ       8(SP), CX
 	NEGQ       CX
 	LEAQ       tails<>+0(SB), DX
@@ -16604,9 +17510,9 @@ end52:
 	VMASKMOVPS Y3, Y4, (CX)
 	MOVQ       40(SP), CX
 	VMASKMOVPS Y1, Y4, (CX)
-	JMP        end53
+	JMP        end59
 
-end54:
+end60:
 	NOP
 	MOVQ         levelArgs_columns+0(AX), CX
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Y4
@@ -16622,13 +17528,13 @@ end54:
 	LEAQ         176(SP), BX
 	MOVQ         CX, SI
 
-loop55:
+loop61:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop55
+	JGT       loop61
 	MOVQ      24(SP), DX
 	VCVTPS2DQ Y2, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -16640,13 +17546,13 @@ loop55:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop56:
+loop62:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop56
+	JGT       loop62
 	MOVQ      32(SP), DX
 	VCVTPS2DQ Y3, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -16658,13 +17564,13 @@ loop56:
 	LEAQ      176(SP), BX
 	MOVQ      CX, SI
 
-loop57:
+loop63:
 	NOP
 	SUBQ      $+1, SI
 	MOVB      (BX)(SI*1), DI
 	MOVB      DI, (DX)(SI*1)
 	CMPQ      SI, $+0
-	JGT       loop57
+	JGT       loop63
 	MOVQ      40(SP), DX
 	VCVTPS2DQ Y1, Y0
 	VPACKSSDW Y0, Y0, Y0
@@ -16675,22 +17581,22 @@ loop57:
 	LEAQ      (DX), DX
 	LEAQ      176(SP), BX
 
-loop58:
+loop64:
 	NOP
 	SUBQ $+1, CX
 	MOVB (BX)(CX*1), SI
 	MOVB SI, (DX)(CX*1)
 	CMPQ CX, $+0
-	JGT  loop58
+	JGT  loop64
 
-end53:
+end59:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 3360(SP)
 	CMPQ 3360(SP), $+0
-	JGT  loop37
+	JGT  loop41
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -16757,8 +17663,29 @@ loop3:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end4
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end4:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end4
+	JEQ        end5
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -16797,8 +17724,29 @@ loop3:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end6
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end4:
+end6:
+	NOP
+
+end5:
 	NOP
 	LEAQ   504(SP), CX
 	ANDQ   $-64, CX
@@ -16806,13 +17754,13 @@ end4:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end5
+	JNE    end7
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop6:
+loop8:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -16941,9 +17889,9 @@ loop6:
 	ADDQ       $+256, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop6
+	JGT        loop8
 
-end5:
+end7:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Z0
@@ -17081,7 +18029,7 @@ end5:
 	VCVTDQ2PS    Z1, Z1
 	VFMADD213PS  Z17, Z16, Z1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end7
+	JEQ          end9
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z16
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z17
 	VMAXPS       Z6, Z16, Z6
@@ -17151,110 +18099,110 @@ end5:
 	VFMADD213PS  Z17, Z16, Z12
 	VFMADD213PS  Z17, Z16, Z1
 
-end7:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end8
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z16
-	MOVQ         64(SP), CX
-	VPMOVZXBD    (CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    16(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    32(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    48(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z0
-	MOVQ         72(SP), CX
-	VPMOVZXBD    (CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z3
-	VPMOVZXBD    16(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z7
-	VPMOVZXBD    32(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z11
-	VPMOVZXBD    48(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z2
-	MOVQ         80(SP), CX
-	VPMOVZXBD    (CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z5
-	VPMOVZXBD    16(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z9
-	VPMOVZXBD    32(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z13
-	VPMOVZXBD    48(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z15
-	MOVQ         88(SP), CX
-	VPMOVZXBD    (CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z4
-	VPMOVZXBD    16(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z8
-	VPMOVZXBD    32(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z12
-	VPMOVZXBD    48(CX), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z16, Z17, Z1
-
-end8:
-	NOP
-	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end9
-	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z16
-	MOVQ         64(SP), CX
-	VMOVUPS      (CX), Z17
-	VFMADD231PS  Z16, Z17, Z6
-	VMOVUPS      64(CX), Z17
-	VFMADD231PS  Z16, Z17, Z10
-	VMOVUPS      128(CX), Z17
-	VFMADD231PS  Z16, Z17, Z14
-	VMOVUPS      192(CX), Z17
-	VFMADD231PS  Z16, Z17, Z0
-	MOVQ         72(SP), CX
-	VMOVUPS      (CX), Z17
-	VFMADD231PS  Z16, Z17, Z3
-	VMOVUPS      64(CX), Z17
-	VFMADD231PS  Z16, Z17, Z7
-	VMOVUPS      128(CX), Z17
-	VFMADD231PS  Z16, Z17, Z11
-	VMOVUPS      192(CX), Z17
-	VFMADD231PS  Z16, Z17, Z2
-	MOVQ         80(SP), CX
-	VMOVUPS      (CX), Z17
-	VFMADD231PS  Z16, Z17, Z5
-	VMOVUPS      64(CX), Z17
-	VFMADD231PS  Z16, Z17, Z9
-	VMOVUPS      128(CX), Z17
-	VFMADD231PS  Z16, Z17, Z13
-	VMOVUPS      192(CX), Z17
-	VFMADD231PS  Z16, Z17, Z15
-	MOVQ         88(SP), CX
-	VMOVUPS      (CX), Z17
-	VFMADD231PS  Z16, Z17, Z4
-	VMOVUPS      64(CX), Z17
-	VFMADD231PS  Z16, Z17, Z8
-	VMOVUPS      128(CX), Z17
-	VFMADD231PS  Z16, Z17, Z12
-	VMOVUPS      192(CX), Z17
-	VFMADD231PS  Z16, Z17, Z1
-
 end9:
 	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JNE          end10
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z16
+	MOVQ         64(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	MOVQ         72(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	MOVQ         80(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	MOVQ         88(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+
+end10:
+	NOP
+	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE          end11
+	VBROADCASTSS levelArgs_finishing+finishing_residualScale+0(AX), Z16
+	MOVQ         64(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z0
+	MOVQ         72(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z3
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z7
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z11
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z2
+	MOVQ         80(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z15
+	MOVQ         88(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z1
+
+end11:
+	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end10
+	JEQ          end12
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z16
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z17
 	VMAXPS       Z6, Z16, Z6
@@ -17290,10 +18238,10 @@ end9:
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
 
-end10:
+end12:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end12
+	JLE     end14
 	MOVQ    16(SP), CX
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z10, 64(CX)
@@ -17314,9 +18262,9 @@ end10:
 	VMOVUPS Z8, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z1, 192(CX)
-	JMP     end11
+	JMP     end13
 
-end12:
+end14:
 	NOP
 	VBROADCASTSS levelArgs_finishing+finishing_outputZero+0(AX), Z16
 	VMOVUPS      byteOrderAVX512<>+0(SB), Z17
@@ -17369,7 +18317,7 @@ end12:
 	VPERMD       Z0, Z17, Z0
 	VMOVUPS      Z0, (CX)
 
-end11:
+end13:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 432(SP)
@@ -17380,14 +18328,14 @@ end11:
 end2:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+48
-	JLE  end14
+	JLE  end16
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+48, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 6648(SP)
 
-loop15:
+loop17:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -17427,8 +18375,29 @@ loop15:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end18
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+
+end18:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end16
+	JEQ        end19
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -17467,8 +18436,29 @@ loop15:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end20
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	PREFETCHT1 192(DX)(CX*1)
 
-end16:
+end20:
+	NOP
+
+end19:
 	NOP
 	LEAQ   6720(SP), CX
 	ANDQ   $-64, CX
@@ -17476,13 +18466,13 @@ end16:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end17
+	JNE    end21
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop18:
+loop22:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -17611,9 +18601,9 @@ loop18:
 	ADDQ       $+256, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop18
+	JGT        loop22
 
-end17:
+end21:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Z0
@@ -17751,7 +18741,7 @@ end17:
 	VCVTDQ2PS    Z1, Z1
 	VFMADD213PS  Z17, Z16, Z1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end19
+	JEQ          end23
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z16
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z17
 	VMAXPS       Z6, Z16, Z6
@@ -17821,10 +18811,10 @@ end17:
 	VFMADD213PS  Z17, Z16, Z12
 	VFMADD213PS  Z17, Z16, Z1
 
-end19:
+end23:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end20
+	JNE          end24
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -17883,10 +18873,10 @@ end19:
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 
-end20:
+end24:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end21
+	JLE          end25
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -17929,10 +18919,10 @@ end20:
 	VMOVUPS.Z    192(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z1
 
-end21:
+end25:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end22
+	JEQ          end26
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z16
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z17
 	VMAXPS       Z6, Z16, Z6
@@ -17968,10 +18958,10 @@ end21:
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
 
-end22:
+end26:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end24
+	JLE     end28
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -17996,9 +18986,9 @@ end22:
 	VMOVUPS Z8, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z1, K1, 192(CX)
-	JMP     end23
+	JMP     end27
 
-end24:
+end28:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -18055,25 +19045,25 @@ end24:
 	VPERMD       Z0, Z17, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end23:
+end27:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 6648(SP)
 	CMPQ 6648(SP), $+0
-	JGT  loop15
-	JMP  end13
+	JGT  loop17
+	JMP  end15
 
-end14:
+end16:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+32
-	JLE  end26
+	JLE  end30
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+32, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 12864(SP)
 
-loop27:
+loop31:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -18113,8 +19103,25 @@ loop27:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end32
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+
+end32:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end28
+	JEQ        end33
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -18153,8 +19160,25 @@ loop27:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end34
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	PREFETCHT1 128(DX)(CX*1)
 
-end28:
+end34:
+	NOP
+
+end33:
 	NOP
 	LEAQ   12936(SP), CX
 	ANDQ   $-64, CX
@@ -18162,13 +19186,13 @@ end28:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end29
+	JNE    end35
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop30:
+loop36:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -18269,9 +19293,9 @@ loop30:
 	ADDQ       $+192, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop30
+	JGT        loop36
 
-end29:
+end35:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Z0
@@ -18377,7 +19401,7 @@ end29:
 	VCVTDQ2PS    Z1, Z1
 	VFMADD213PS  Z13, Z12, Z1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end31
+	JEQ          end37
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z13
 	VMAXPS       Z6, Z12, Z6
@@ -18431,10 +19455,10 @@ end29:
 	VFMADD213PS  Z13, Z12, Z8
 	VFMADD213PS  Z13, Z12, Z1
 
-end31:
+end37:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end32
+	JNE          end38
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -18481,10 +19505,10 @@ end31:
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
 
-end32:
+end38:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end33
+	JLE          end39
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -18519,10 +19543,10 @@ end32:
 	VMOVUPS.Z    128(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z1
 
-end33:
+end39:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end34
+	JEQ          end40
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z12
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z13
 	VMAXPS       Z6, Z12, Z6
@@ -18550,10 +19574,10 @@ end33:
 	VMAXPS       Z1, Z12, Z1
 	VMINPS       Z1, Z13, Z1
 
-end34:
+end40:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end36
+	JLE     end42
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -18574,9 +19598,9 @@ end34:
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z8, 64(CX)
 	VMOVUPS Z1, K1, 128(CX)
-	JMP     end35
+	JMP     end41
 
-end36:
+end42:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -18629,25 +19653,25 @@ end36:
 	VPERMD       Z0, Z13, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end35:
+end41:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 12864(SP)
 	CMPQ 12864(SP), $+0
-	JGT  loop27
-	JMP  end25
+	JGT  loop31
+	JMP  end29
 
-end26:
+end30:
 	NOP
 	CMPQ levelArgs_columns+0(AX), $+16
-	JLE  end38
+	JLE  end44
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+16, CX
 	MOVQ CX, 8(SP)
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 17544(SP)
 
-loop39:
+loop45:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -18687,8 +19711,21 @@ loop39:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end46
+	MOVQ       16(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+
+end46:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end40
+	JEQ        end47
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -18727,8 +19764,21 @@ loop39:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end48
+	MOVQ       64(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT1 64(DX)(CX*1)
 
-end40:
+end48:
+	NOP
+
+end47:
 	NOP
 	LEAQ   17616(SP), CX
 	ANDQ   $-64, CX
@@ -18736,13 +19786,13 @@ end40:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end41
+	JNE    end49
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop42:
+loop50:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -18815,9 +19865,9 @@ loop42:
 	ADDQ       $+128, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop42
+	JGT        loop50
 
-end41:
+end49:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Z0
@@ -18891,7 +19941,7 @@ end41:
 	VCVTDQ2PS    Z1, Z1
 	VFMADD213PS  Z9, Z8, Z1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end43
+	JEQ          end51
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z8
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z9
 	VMAXPS       Z6, Z8, Z6
@@ -18929,10 +19979,10 @@ end41:
 	VFMADD213PS  Z9, Z8, Z4
 	VFMADD213PS  Z9, Z8, Z1
 
-end43:
+end51:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end44
+	JNE          end52
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -18967,10 +20017,10 @@ end43:
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 
-end44:
+end52:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end45
+	JLE          end53
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -18997,10 +20047,10 @@ end44:
 	VMOVUPS.Z    64(CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z1
 
-end45:
+end53:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end46
+	JEQ          end54
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z8
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z9
 	VMAXPS       Z6, Z8, Z6
@@ -19020,10 +20070,10 @@ end45:
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
 
-end46:
+end54:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end48
+	JLE     end56
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -19040,9 +20090,9 @@ end46:
 	MOVQ    40(SP), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z1, K1, 64(CX)
-	JMP     end47
+	JMP     end55
 
-end48:
+end56:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -19083,15 +20133,15 @@ end48:
 	VPERMD       Z0, Z9, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end47:
+end55:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 17544(SP)
 	CMPQ 17544(SP), $+0
-	JGT  loop39
-	JMP  end37
+	JGT  loop45
+	JMP  end43
 
-end38:
+end44:
 	NOP
 	MOVQ levelArgs_columns+0(AX), CX
 	SUBQ $+0, CX
@@ -19099,7 +20149,7 @@ end38:
 	MOVQ levelArgs_rows+0(AX), CX
 	MOVQ CX, 20688(SP)
 
-loop49:
+loop57:
 	NOP
 	MOVQ       levelArgs_c+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_c+byteTable_index+0(AX), DX
@@ -19139,8 +20189,17 @@ loop49:
 	MOVQ       SI, 40(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_outputSize+0(AX), $+1
+	JLE        end58
+	MOVQ       16(SP), CX
+	MOVQ       24(SP), CX
+	MOVQ       32(SP), CX
+	MOVQ       40(SP), CX
+
+end58:
+	NOP
 	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+0
-	JEQ        end50
+	JEQ        end59
 	MOVQ       levelArgs_residual+byteTable_ahead+0(AX), CX
 	MOVQ       levelArgs_residual+byteTable_index+0(AX), DX
 	MOVQ       (SP), BX
@@ -19179,8 +20238,17 @@ loop49:
 	MOVQ       SI, 88(SP)
 	PREFETCHT0 (SI)
 	PREFETCHT1 (SI)(CX*1)
+	CMPQ       levelArgs_finishing+finishing_residualSize+0(AX), $+1
+	JLE        end60
+	MOVQ       64(SP), CX
+	MOVQ       72(SP), CX
+	MOVQ       80(SP), CX
+	MOVQ       88(SP), CX
 
-end50:
+end60:
+	NOP
+
+end59:
 	NOP
 	LEAQ   20760(SP), CX
 	ANDQ   $-64, CX
@@ -19188,13 +20256,13 @@ end50:
 	MOVQ   (SP), BX
 	ANDQ   $+15, DX
 	CMPQ   DX, $+0
-	JNE    end51
+	JNE    end61
 	IMUL3Q $+16, BX, BX
 	ADDQ   levelArgs_b+0(AX), BX
 	MOVQ   CX, SI
 	MOVQ   $+6, DI
 
-loop52:
+loop62:
 	NOP
 	MOVQ       BX, R8
 	ADDQ       levelArgs_pointStep+0(AX), BX
@@ -19239,9 +20307,9 @@ loop52:
 	ADDQ       $+64, SI
 	SUBQ       $+1, DI
 	CMPQ       DI, $+0
-	JGT        loop52
+	JGT        loop62
 
-end51:
+end61:
 	NOP
 	LEAQ         tileFactors<>+0(SB), BX
 	VBROADCASTSS (BX)(DX*1), Z0
@@ -19283,7 +20351,7 @@ end51:
 	VCVTDQ2PS    Z1, Z1
 	VFMADD213PS  Z5, Z4, Z1
 	CMPQ         levelArgs_finishing+finishing_rounds+0(AX), $+0
-	JEQ          end53
+	JEQ          end63
 	VBROADCASTSS levelArgs_finishing+finishing_roundLow+0(AX), Z4
 	VBROADCASTSS levelArgs_finishing+finishing_roundHigh+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
@@ -19305,10 +20373,10 @@ end51:
 	VFMADD213PS  Z5, Z4, Z3
 	VFMADD213PS  Z5, Z4, Z1
 
-end53:
+end63:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JNE          end54
+	JNE          end64
 	MOVQ         $-1, CX
 	MOVQ         8(SP), DX
 	BZHIQ        DX, CX, CX
@@ -19331,10 +20399,10 @@ end53:
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 
-end54:
+end64:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_residualSize+0(AX), $+1
-	JLE          end55
+	JLE          end65
 	MOVQ         8(SP), CX
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
@@ -19353,10 +20421,10 @@ end54:
 	VMOVUPS.Z    (CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z1
 
-end55:
+end65:
 	NOP
 	CMPQ         levelArgs_finishing+finishing_clamps+0(AX), $+0
-	JEQ          end56
+	JEQ          end66
 	VBROADCASTSS levelArgs_finishing+finishing_low+0(AX), Z4
 	VBROADCASTSS levelArgs_finishing+finishing_high+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
@@ -19368,10 +20436,10 @@ end55:
 	VMAXPS       Z1, Z4, Z1
 	VMINPS       Z1, Z5, Z1
 
-end56:
+end66:
 	NOP
 	CMPQ    levelArgs_finishing+finishing_outputSize+0(AX), $+1
-	JLE     end58
+	JLE     end68
 	MOVQ    8(SP), CX
 	MOVQ    $-1, DX
 	BZHIQ   CX, DX, DX
@@ -19384,9 +20452,9 @@ end56:
 	VMOVUPS Z3, K1, (CX)
 	MOVQ    40(SP), CX
 	VMOVUPS Z1, K1, (CX)
-	JMP     end57
+	JMP     end67
 
-end58:
+end68:
 	NOP
 	MOVQ         $-1, CX
 	MOVQ         levelArgs_columns+0(AX), DX
@@ -19423,20 +20491,20 @@ end58:
 	VPERMD       Z0, Z5, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-end57:
+end67:
 	NOP
 	ADDQ $+4, (SP)
 	SUBQ $+4, 20688(SP)
 	CMPQ 20688(SP), $+0
-	JGT  loop49
+	JGT  loop57
 
-end37:
+end43:
 	NOP
 
-end25:
+end29:
 	NOP
 
-end13:
+end15:
 	NOP
 
 end1:
@@ -20657,7 +21725,7 @@ loop2:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+8, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Y0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Y0
 	VMOVUPS      (CX), Y1
 	VDIVPS       Y0, Y1, Y1
 	VMOVUPS      32(CX), Y2
@@ -20745,7 +21813,7 @@ end4:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+8, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Y0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Y0
 	MOVQ         8(SP), SI
 	NEGQ         SI
 	LEAQ         tails<>+0(SB), DI
@@ -20873,7 +21941,7 @@ end12:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+0, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Y0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Y0
 	MOVQ         8(SP), SI
 	NEGQ         SI
 	LEAQ         tails<>+0(SB), DI
@@ -21047,7 +22115,7 @@ loop2:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+48, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Z0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Z0
 	VMOVUPS      (CX), Z1
 	VDIVPS       Z0, Z1, Z1
 	VMOVUPS      64(CX), Z2
@@ -21167,7 +22235,7 @@ end4:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+48, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Z0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Z0
 	MOVQ         8(SP), SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -21307,7 +22375,7 @@ end12:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+32, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Z0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Z0
 	MOVQ         8(SP), SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -21432,7 +22500,7 @@ end20:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+16, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Z0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Z0
 	MOVQ         8(SP), SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -21538,7 +22606,7 @@ end28:
 	MOVQ         levelArgs_columns+0(AX), SI
 	SUBQ         $+0, SI
 	MOVQ         SI, 8(SP)
-	VBROADCASTSS levelArgs_finishing+finishing_outputStep+0(AX), Z0
+	VBROADCASTSS levelArgs_finishing+finishing_firstStep+0(AX), Z0
 	MOVQ         8(SP), SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI

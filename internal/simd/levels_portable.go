@@ -126,7 +126,7 @@ func levelsFromBytesPortable(p *levelArgs) {
 }
 
 func levelsFromFloatsPortable(p *levelArgs) {
-	p.eachValue(func(a *byte, n int) float32 { return after[float32](a, 4*n, 1)[0] / p.finishing.outputStep })
+	p.eachValue(func(a *byte, n int) float32 { return after[float32](a, 4*n, 1)[0] / p.finishing.firstStep })
 }
 
 func widenLevelsPortable(dst *int16, src *uint8, n int) {

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"bytes"
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/bevrt/bevrt/tensor"
@@ -22,7 +23,7 @@ type LevelWeights struct {
 
 // NewLevelWeights returns a matrix of taps*k rows and n columns, for [LevelWeights.SetColumn] to fill.
 // With k of 0 it is a depthwise filter: each tap of a column reads the same column of A.
-func NewLevelWeights(isa ISA, input Quantizer, taps, k, n int, alloc func(words int) []uint32) *LevelWeights {
+func NewLevelWeights(isa ISA, input Quantizer, taps, k, n int, alloc func(zeros int) []uint32) *LevelWeights {
 	w := &LevelWeights{isa: isa, taps: taps, k: max(k, 1), n: n, bits: 8, columnwise: k == 0, low: input.Low}
 	zero := []byte{byte(-input.Low)}
 	if w.columnwise {
@@ -48,19 +49,18 @@ func (w *LevelWeights) panel(column int) (data []uint32, width int) {
 func (w *LevelWeights) SetColumn(n int, weights []int8) {
 	within := n % w.isa.LevelWidth()
 	panel, width := w.panel(n - within)
-	var sum int32
 	for tap := range w.taps {
-		var word uint32
-		at, shift := tap*w.words*width+within, 0
-		for _, weight := range weights[tap*w.k:][:w.k] {
-			word |= uint32(weight) & (1<<(w.bits&31) - 1) << (shift & 31)
-			if sum, shift = sum+int32(weight), shift+w.bits; shift == 32 {
-				panel[at], at, word, shift = word, at+width, 0, 0
-			}
+		at, row := tap*w.words*width+within, weights[tap*w.k:][:w.k]
+		for ; w.bits == 8 && len(row) >= 4; at, row = at+width, row[4:] {
+			panel[at] = binary.LittleEndian.Uint32(tensor.Cast[byte](row[:4]))
 		}
-		if shift > 0 {
-			panel[at] = word
+		for i, weight := range row {
+			panel[at+i*w.bits>>5*width] |= uint32(weight) & (1<<(w.bits&31) - 1) << (i * w.bits & 31)
 		}
+	}
+	var sum int32
+	for _, weight := range weights {
+		sum += int32(weight)
 	}
 	w.offsets[n] = sum * w.low
 }

@@ -91,8 +91,8 @@ func (l *levels) panel(rows int, sum func() [][]vec.Vec) {
 		left := l.Local(wordSize)
 		l.Set(left, l.Int(l.arg("rows")))
 		l.DoWhile(vec.Is(left, vec.Gt, vec.Imm(0)), func() {
-			l.locateOutputs("c", l.cRows)
-			l.If(isSet(l.constant("residualSize")), func() { l.locateOutputs("residual", l.residualRows) })
+			l.locateOutputs("c", "outputSize", l.cRows)
+			l.If(isSet(l.constant("residualSize")), func() { l.locateOutputs("residual", "residualSize", l.residualRows) })
 			l.finish(l.scale(sum()))
 			l.Inc(l.first, vec.Imm(rows))
 			l.Dec(left, vec.Imm(rows))
@@ -118,12 +118,20 @@ func (l *levels) entries(table string) vec.Int {
 
 // locateOutputs saves the tile's pointers into C or the residual, and starts fetching those rows
 // and the ones that come later.
-func (l *levels) locateOutputs(table string, slots vec.Addr) {
+func (l *levels) locateOutputs(table, size string, slots vec.Addr) {
 	ahead := l.Int(l.table(table, "ahead"))
 	l.locate(table, l.entries(table), l.Pointer(l.spareRow), func(row int, p vec.Int) {
 		l.Set(slots.Plus(row*wordSize), p)
 		l.Prefetch(p.At(0))
 		l.PrefetchFar(p.Index(ahead, 1))
+	})
+	l.If(vec.Is(l.constant(size), vec.Gt, vec.Imm(1)), func() {
+		for row := range l.rows {
+			p := l.Int(slots.Plus(row * wordSize))
+			for offset := cacheLine; offset < l.vectors*l.Bytes(); offset += cacheLine {
+				l.PrefetchFar(p.Index(ahead, 1).Plus(offset))
+			}
+		}
 	})
 }
 
@@ -303,7 +311,7 @@ func (l *levels) fromBytes(row vec.Int) [][]vec.Vec {
 
 // fromFloats divides, as ONNX does: a product with the reciprocal would decide some ties otherwise.
 func (l *levels) fromFloats(row vec.Int) [][]vec.Vec {
-	values, step := make([]vec.Vec, l.vectors), l.Broadcast(l.constant("outputStep"))
+	values, step := make([]vec.Vec, l.vectors), l.Broadcast(l.constant("firstStep"))
 	for v, tail := range l.floatTails() {
 		values[v] = l.Div(l.Load(row.At(v*l.Bytes()), tail), step)
 	}
