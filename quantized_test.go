@@ -89,6 +89,7 @@ func (m *quantizedModel) pyramid(x *graph.Value) *graph.Value {
 	coarse := m.perhaps(m.add(std.MaxPool{Pool: std.Pool{Window: std.Window{KernelShape: []int{2, 2}, Strides: []int{2, 2}}}}, x))
 	gains := tensor.Of(slices.Repeat([]float32{1, -2}, m.channels)[:m.channels], m.channels, 1, 1)
 	coarse = m.perhaps(m.add(std.Binary{Fn: std.Mul}, m.conv(coarse, m.channels, m.channels, 3), m.constant(gains)))
+	coarse = m.perhaps(m.add(std.Binary{Fn: std.Mul}, coarse, m.perhaps(m.add(std.Unary{Fn: std.Abs}, coarse)))) // a gated activation
 	fine := m.perhaps(m.add(std.Resize{Mode: "linear"}, coarse, nil, m.constant(tensor.Vector[float32](1, 1, 2, 2))))
 	joined := m.conv(m.perhaps(m.add(std.Concat{Axis: 1}, x, fine)), 2*m.channels, 1, 1)
 	return m.perhaps(m.add(std.Transpose{Perm: []int{0, 2, 3, 1}}, joined))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/fused"
 	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
 )
@@ -13,7 +14,8 @@ import (
 type conversion struct {
 	isa     ISA
 	finish  *simd.Finish
-	offsets []int32 // nil for float32
+	offsets []int32     // nil for float32
+	table   *[256]uint8 // if set, it takes the place of both
 }
 
 func newConversion(isa ISA, from ops.Quantizer, e ops.Epilogue, columns int) conversion {
@@ -27,9 +29,12 @@ func newConversion(isa ISA, from ops.Quantizer, e ops.Epilogue, columns int) con
 
 // flat converts consecutive elements.
 func (k *conversion) flat(dst, src []byte, count int) {
-	if k.offsets == nil {
+	switch {
+	case k.table != nil:
+		simd.LookUp(k.isa, dst[:count], src, k.table)
+	case k.offsets == nil:
 		k.finish.Floats(simd.ByteRows{Data: dst}, simd.ByteRows{Data: src}, 1, count)
-	} else {
+	default:
 		k.finish.Bytes(simd.ByteRows{Data: dst}, simd.ByteRows{Data: src}, simd.ByteRows{}, 1, count, k.offsets)
 	}
 }
@@ -44,6 +49,12 @@ func quantizeKernel(b *Build, op ops.Quantize) ops.Kernel {
 	b.In(0).Layout.Slack, b.Out(0).Layout = ops.Strided, ops.Layout{Order: order, Slack: ops.Strided}
 	k := newConversion(b.ISA, ops.Quantizer{}, ops.Epilogue{OutputLevels: op.To}, 1)
 	return &k
+}
+
+func lookupKernel(b *Build, op fused.Lookup) ops.Kernel {
+	keepOrder(b)
+	b.In(0).Layout.Slack, b.Out(0).Layout.Slack, b.In(0).Overwritable = ops.Strided, ops.Strided, true
+	return &conversion{isa: b.ISA, table: &op.Table}
 }
 
 func dequantizeKernel(b *Build, op ops.Dequantize) ops.Kernel {

@@ -123,6 +123,14 @@ func TestLevelsConvertExactly(t *testing.T) {
 	})
 }
 
+func TestLookupMatchesReference(t *testing.T) {
+	op := fused.Lookup{Table: [256]uint8(optest.Indices[uint8](1, 256, 256).Bytes())}
+	optest.Run(t, ops.Def{}, []optest.Case{
+		{Name: "under a vector", Op: op, In: tensor.List{optest.Indices[uint8](2, 256, 63)}, Fast: true},
+		{Name: "many tasks", Op: op, In: tensor.List{optest.Indices[uint8](2, 256, 2, 67, 23, 25)}, Fast: true},
+	})
+}
+
 func TestScalarLevelsConvert(t *testing.T) {
 	q := levels(0.5, -10)
 	optest.Run(t, ops.Def{}, []optest.Case{

@@ -26,6 +26,8 @@ func vectorKernel(b *Build) ops.Kernel {
 		return linearQuantizeKernel(b)
 	case ops.Quantize:
 		return quantizeKernel(b, op)
+	case fused.Lookup:
+		return lookupKernel(b, op)
 	case ops.Dequantize:
 		return dequantizeKernel(b, op)
 	case std.MaxPool:

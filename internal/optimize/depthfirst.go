@@ -61,7 +61,7 @@ func itemsOf(n *graph.Node) int {
 	switch op.(type) {
 	case std.Conv, std.ConvTranspose:
 		weights = func(i int) bool { return i > 0 && i < declared }
-	case std.MaxPool, std.AveragePool, std.Unary, std.Binary, std.Clip, fused.Chain, ops.Quantize, ops.Dequantize:
+	case std.MaxPool, std.AveragePool, std.Unary, std.Binary, std.Clip, fused.Chain, ops.Quantize, ops.Dequantize, fused.Lookup:
 	default:
 		return 0
 	}

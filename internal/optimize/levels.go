@@ -90,7 +90,11 @@ func takesLevels(op ops.Fusable) bool {
 	return false
 }
 
+// dequantizer guesses the axis along which a scale or a shift may follow.
 func dequantizer(levels *graph.Value, q ops.Quantizer) ops.Dequantize {
+	if layer, _, ok := ops.Producer[ops.Fused](levels); ok {
+		return ops.Dequantize{From: q, Axis: layer.Op.ChannelAxis()}
+	}
 	if levels.Rank() >= 4 {
 		return ops.Dequantize{From: q, Axis: 1}
 	}

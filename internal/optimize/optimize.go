@@ -25,8 +25,8 @@ type Options struct {
 	Unfused bool
 	// Integers says that the device has kernels for [ops.Quantized].
 	Integers bool
-	// Resamples says that those include a Resize.
-	Resamples bool
+	// OnHost says that it is the CPU, which also resizes levels and looks them up in tables.
+	OnHost bool
 	// Logger, if set, receives each pass's effect at debug level.
 	Logger *slog.Logger
 }

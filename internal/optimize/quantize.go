@@ -15,8 +15,8 @@ import (
 func withIntegerRules(options Options) []ops.Def {
 	rules := append([]ops.Def{ops.Rule("integer-layers", quantizeLayer)}, builtinRules...)
 	rules = append(rules, ops.Rule("byte-tensors", storeLevels), ops.Rule("byte-residuals", readResidualLevels))
-	if options.Resamples {
-		rules = append(rules, ops.Rule("byte-resizes", resampleLevels))
+	if options.OnHost {
+		rules = append(rules, ops.Rule("byte-resizes", resampleLevels), ops.Rule("byte-tables", tabulate))
 	}
 	return append(rules, ops.Rule("second-roundings", joinRoundings), ops.Rule("round-trips", lowerRoundTrip))
 }

@@ -240,3 +240,15 @@ func WidenLevels(isa ISA, dst []int16, src []uint8) {
 		dst[i] = int16(src[i])
 	}
 }
+
+// LookUp sets each byte of dst, which may be src, to the table's entry for that of src.
+func LookUp(isa ISA, dst, src []uint8, table *[256]uint8) {
+	src, whole := src[:len(dst)], 0
+	if isa == AVX512 && permutesBytes() && len(dst) >= cacheLine {
+		whole = len(dst) &^ (cacheLine - 1)
+		lookUp(isa, &dst[0], &src[0], whole, &table[0])
+	}
+	if whole < len(dst) {
+		lookUpPortable(&dst[whole], &src[whole], len(dst)-whole, &table[0])
+	}
+}

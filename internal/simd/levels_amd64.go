@@ -123,6 +123,18 @@ func widenLevelsAVX2(dst *int16, src *uint8, n int)
 //go:noescape
 func widenLevelsAVX512(dst *int16, src *uint8, n int)
 
+func lookUp(isa ISA, dst, src *uint8, n int, table *uint8) {
+	switch isa {
+	case AVX512:
+		lookUpAVX512(dst, src, n, table)
+	default:
+		lookUpPortable(dst, src, n, table)
+	}
+}
+
+//go:noescape
+func lookUpAVX512(dst, src *uint8, n int, table *uint8)
+
 func tilePoints(isa ISA, p *pointArgs) {
 	switch isa {
 	case AVX2:

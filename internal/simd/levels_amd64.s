@@ -22777,6 +22777,43 @@ end1:
 	VZEROUPPER
 	RET
 
+// func lookUpAVX512(dst *byte, src *byte, n int, table *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VBMI
+TEXT ·lookUpAVX512(SB), $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    n+16(FP), DX
+	MOVQ    $+0, BX
+	MOVQ    table+24(FP), SI
+	VMOVUPS (SI), Z0
+	MOVQ    table+24(FP), SI
+	VMOVUPS 64(SI), Z1
+	MOVQ    table+24(FP), SI
+	VMOVUPS 128(SI), Z2
+	MOVQ    table+24(FP), SI
+	VMOVUPS 192(SI), Z3
+	CMPQ    BX, DX
+	JGE     end1
+
+loop2:
+	NOP
+	VMOVUPS   (CX)(BX*1), Z4
+	VMOVAPS   Z4, Z5
+	VMOVAPS   Z4, Z6
+	VPERMI2B  Z1, Z0, Z5
+	VPERMI2B  Z3, Z2, Z6
+	VPMOVB2M  Z4, K1
+	VPBLENDMB Z6, Z5, K1, Z7
+	VMOVUPS   Z7, (AX)(BX*1)
+	ADDQ      $+64, BX
+	CMPQ      BX, DX
+	JLT       loop2
+
+end1:
+	NOP
+	VZEROUPPER
+	RET
+
 // func tilePointsAVX2(p *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·tilePointsAVX2(SB), $1184-8

@@ -32,6 +32,10 @@ func widenLevels(_ ISA, dst *int16, src *uint8, n int) {
 	widenLevelsPortable(dst, src, n)
 }
 
+func lookUp(_ ISA, dst, src *uint8, n int, table *uint8) {
+	lookUpPortable(dst, src, n, table)
+}
+
 func tilePoints(_ ISA, p *pointArgs) {
 	tilePointsPortable(p)
 }

@@ -135,6 +135,13 @@ func widenLevelsPortable(dst *int16, src *uint8, n int) {
 	}
 }
 
+func lookUpPortable(dst, src *uint8, n int, table *uint8) {
+	to, entries := unsafe.Slice(dst, n), (*[256]uint8)(unsafe.Pointer(table))
+	for i, x := range unsafe.Slice(src, n) {
+		to[i] = entries[x]
+	}
+}
+
 var (
 	patchTransform = [LevelPatch][LevelPatch]int16{
 		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},

@@ -10,3 +10,5 @@ func accelerates(isa ISA, f Format) bool {
 	}
 	return cpuid.CPU.Supports(cpuid.AVX512VNNI) && (f != BFloats || cpuid.CPU.Supports(cpuid.AVX512BF16))
 }
+
+func permutesBytes() bool { return cpuid.CPU.Supports(cpuid.AVX512VBMI) }

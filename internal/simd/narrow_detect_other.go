@@ -3,3 +3,5 @@
 package simd
 
 func accelerates(ISA, Format) bool { return false }
+
+func permutesBytes() bool { return false }

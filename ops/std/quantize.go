@@ -66,6 +66,9 @@ func (g Granularity) apply(c *ops.Call, f func(values, scales, points []float64,
 		if g.BlockSize > 0 && len(scales) != 1 {
 			parameter, step = (row/extent*ceilDiv(extent, g.BlockSize)+row%extent/g.BlockSize)*inner+start%inner, 1
 		}
+		if g.BlockSize == 0 && inner == 1 { // the scales run along the last axis
+			values, step = buffer[:min(block, extent-parameter)], 1
+		}
 		tensor.Load(values, x, start)
 		f(values, scales[parameter:], points[parameter:], step)
 		tensor.Store(c.Out(0), start, values)

@@ -16,6 +16,7 @@ var levelsFamily = vec.Family{Name: "levels", Kernels: []vec.Kernel{
 	levelKernel("levelsFromBytes", func(l *levels) { l.eachRow(1, l.fromBytes) }),
 	levelKernel("levelsFromFloats", func(l *levels) { l.eachRow(4, l.fromFloats) }),
 	{Name: "widenLevels", Params: "dst *int16, src *uint8, n int", Only: onlyX86, Emit: emitWidenLevels},
+	{Name: "lookUp", Params: "dst, src *uint8, n int, table *uint8", Only: onlyAVX512, Emit: emitLookUp},
 	{Name: "tilePoints", Params: "p *pointArgs", Only: onlyX86, Emit: emitTilePoints},
 	{Name: "pairTerms", Params: "p *pointArgs", Only: onlyAVX512, Emit: emitPairTerms},
 	{Name: "pointProducts", Params: "p *pointArgs", Only: onlyX86, Emit: func(m *vec.Machine) { emitPointProducts(m, false) }},
@@ -397,5 +398,18 @@ func emitWidenLevels(m *vec.Machine) {
 	m.While(vec.Is(i, vec.Lt, n), func() {
 		m.Store(dst.Index(i, 2), m.LoadShortBytes(src.Index(i, 1)), vec.Whole)
 		m.Inc(i, vec.Imm(2*m.Lanes))
+	})
+}
+
+// emitLookUp takes whole vectors.
+func emitLookUp(m *vec.Machine) {
+	dst, src, n, i := m.Arg("dst"), m.Arg("src"), m.Arg("n"), m.Int(vec.Imm(0))
+	var table [4]vec.Vec
+	for part := range table {
+		table[part] = m.Load(m.Arg("table").At(part*m.Bytes()), vec.Whole)
+	}
+	m.While(vec.Is(i, vec.Lt, n), func() {
+		m.Store(dst.Index(i, 1), m.LookUpBytes(m.Load(src.Index(i, 1), vec.Whole), table), vec.Whole)
+		m.Inc(i, vec.Imm(m.Bytes()))
 	})
 }

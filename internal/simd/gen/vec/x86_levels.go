@@ -44,6 +44,15 @@ func (m *Machine) NeighbourSums(a, b Vec) Vec {
 	return m.AddInts(every(0), every(1))
 }
 
+// LookUpBytes replaces each byte by its entry in a table of 256. It needs AVX-512 VBMI.
+func (m *Machine) LookUpBytes(v Vec, table [4]Vec) Vec {
+	low, high, upper := m.Copy(v), m.Copy(v), m.x86.K()
+	m.x86.VPERMI2B(table[1].r, table[0].r, low.r)
+	m.x86.VPERMI2B(table[3].r, table[2].r, high.r)
+	m.x86.VPMOVB2M(v.r, upper)
+	return m.apply(m.x86.VPBLENDMB, high.r, low.r, upper)
+}
+
 // lanes loads the constant whose lane i is value(i).
 func (m *Machine) lanes(name string, value func(i int) int) Vec {
 	words := make([]uint32, m.Lanes)
