@@ -20,8 +20,8 @@ const (
 	blockRows = 192
 	// leastRows is the block below which it is better to divide the columns.
 	leastRows = 48
-	// deepBlock is the values of A in a block of deep rows: it, its scaled copy and the next share the cache.
-	deepBlock = 1 << 16
+	// longBlock is the values of A or C in a block of long rows, which shares the cache with the next.
+	longBlock = 1 << 16
 	// leastWork is the multiply-adds that are worth handing to another thread.
 	leastWork = 1 << 18
 	// A block is worth tapering from so many rows and multiply-adds.
@@ -65,18 +65,26 @@ func (s *split) multiply(g *Gemm, w *Weights, column int, room []float32) {
 		w.multiplySkipping(g, column)
 		return
 	}
-	// Scaling A would wait for memory, so fetch the block that this worker is likely to get next.
-	if w.preparesRows() && g.A.Index == nil && g.A.Stride <= 2*g.K && s.sections == 1 {
-		next := tail(g.A.Data, s.threads*g.M*g.A.Stride)
-		g.NextRows = next[:min(g.M*g.A.Stride, len(next))]
+	if w.preparesRows() && s.sections == 1 {
+		// Scaling A would wait for memory, and so would a residual, which narrow panels read in short pieces.
+		g.NextRows, g.Fetch = s.nextBlock(g.A, g.M, g.K), s.nextBlock(g.Residual, g.M, g.N)
 	}
 	w.multiplyPart(g, 0, column, room)
 }
 
+// nextBlock returns the rows that this worker is likely to get next, if they are mostly one run of memory.
+func (s *split) nextBlock(r Rows, rows, length int) []float32 {
+	if r.Index != nil || r.Stride > 2*length {
+		return nil
+	}
+	next := tail(r.Data, s.threads*rows*r.Stride)
+	return next[:min(rows*r.Stride, len(next))]
+}
+
 // rowsFor returns the largest block for an ordinary product: light rows come in longer blocks,
-// and very deep ones in shorter.
+// and very long ones in shorter.
 func rowsFor(depth, columns int) int {
-	return max(min(blockRows, max(deepBlock/max(depth, 1), 2*leastRows)), 4*leastWork/(max(depth, 16)*max(columns, 16)))
+	return max(min(blockRows, max(longBlock/max(depth, columns, 1), 2*leastRows)), 4*leastWork/(max(depth, 16)*max(columns, 16)))
 }
 
 func (s *split) tasks() int { return (s.blocks + 2*s.tapered) * s.sections }
