@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -14,6 +15,9 @@ func (p *Plan) assignMemory() {
 		step.overwriteInput(i)
 	}
 	fixed, growing := p.buffers(false)
+	for _, b := range fixed {
+		b.spreadRows()
+	}
 	p.ArenaSize, p.Slots = packArena(fixed, len(p.Steps), tensor.Alignment), assignSlots(growing, 0)
 	p.assignRemoteMemory()
 }
@@ -76,6 +80,36 @@ func (s *Step) overwriteInput(at int) {
 			return
 		}
 	}
+}
+
+// Rows whose length is a multiple of crowdedRow fall on a few sets of the cache, and evict each other.
+const crowdedRow = 1024 // bytes
+
+// spreadRows leaves a cache line after each such row, if b is one matrix for all who touch it.
+func (b *Buffer) spreadRows() {
+	first := b.Tensors[0]
+	if !first.fillsBuffer() || first.Window.Rank() < 2 {
+		return
+	}
+	shape, order := first.Window.Shape(), first.Window.Order()
+	last := order[len(order)-1]
+	if row := shape[last] * first.Type.Size(); row%crowdedRow != 0 || row >= b.Size {
+		return
+	}
+	padded := slices.Clone(shape)
+	padded[last] += tensor.Alignment / first.Type.Size()
+	whole := tensor.Ordered(padded, order)
+	w := whole.Slice(last, 0, shape[last], 1)
+	misfit := func(layout ops.Layout) bool { return layout.Slack != ops.Pitched || !layout.Fits(&w) }
+	for _, t := range b.Tensors {
+		if t.Late || t.Window != first.Window || slices.ContainsFunc(t.layouts, misfit) {
+			return
+		}
+	}
+	for _, t := range b.Tensors {
+		t.Window = w
+	}
+	b.Size = whole.Size() * first.Type.Size()
 }
 
 // stepsPerPeriod coarsens time, so that a buffer is compared only with its contemporaries.
