@@ -42,7 +42,11 @@ func (k *winogradConv) Run(c *ops.Call) error {
 		in: pixelsOf(c.In(0)), out: pixelsOf(c.Out(0)), residual: pixelsOf(c.Residual()),
 	}
 	j.tiles = triple{c.In(0).Dim(0), Blocks(j.out.extent[1], k.form.Tile), Blocks(j.out.extent[2], k.form.Tile)}
-	if len(k.weights)*k.inputs*k.outputs > mostOwnWeights {
+	most := mostOwnWeights
+	if j.tiles.size() < 2*j.threads*mostTiles { // tasks would be few, or small
+		most /= 2
+	}
+	if len(k.weights)*k.inputs*k.outputs > most {
 		return j.runInRounds(c)
 	}
 	block := min(max(ownBudget/(len(k.weights)*j.pitch), leastTiles), mostTiles)
