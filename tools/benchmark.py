@@ -1,10 +1,11 @@
 """Reruns the CPU tables of docs/performance.md: bevrt and its peers, side by side.
 
-    python benchmark.py --data DIR --models DIR [--only WORD...] [--peers WORD...] [--avx2]
+    python benchmark.py --data DIR --models DIR [--only WORD...] [--peers WORD...] [--rounds N] [--avx2]
 
 It builds bevrt, exports the full-size models that --models lacks, and prints Markdown. The
 folders under MODELS/zoo, from zoo.py, are timed too. Rows that start with "int8" are Q/DQ files
 from ONNX Runtime's quantiser, which it makes under MODELS/int8. Each runtime gets a process of its own.
+On a shared host, give --rounds: the runtimes then take turns, and each keeps its best median.
 """
 
 from __future__ import annotations
@@ -114,6 +115,17 @@ def time_column(column: str, w: Workload, args: argparse.Namespace) -> Result | 
     return results[0] if results else None
 
 
+def time_in_turns(columns: list[str], w: Workload, args: argparse.Namespace) -> dict[str, Result | None]:
+    results: dict[str, list[Result]] = {column: [] for column in COLUMNS}
+    for turn in range(args.rounds):
+        if turn:
+            measure.cache_clear()
+        for column in columns:
+            if result := time_column(column, w, args):
+                results[column].append(result)
+    return {column: min(found, key=lambda r: r["median_ms"], default=None) for column, found in results.items()}
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -140,6 +152,7 @@ def main() -> None:
     parser = common_arguments(__doc__)
     parser.add_argument("--peers", nargs="+", default=[""], help="words in the names of the columns to time")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1, help="turns that each runtime gets")
     parser.add_argument("--avx2", action="store_true", help="hold bevrt and OpenVINO to AVX2")
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
@@ -157,7 +170,7 @@ def main() -> None:
     row(*["---"] * (len(COLUMNS) + 4))
     for w in chosen:
         wanted = [column for column in w.columns if column == "bevrt" or any(word in column for word in args.peers)]
-        times = {column: time_column(column, w, args) if column in wanted else None for column in COLUMNS}
+        times = time_in_turns(wanted, w, args)
         own, peers = times["bevrt"], [t["median_ms"] for column in FLOAT32_PEERS if (t := times[column])]
         ratio = f"{min(peers) / own['median_ms']:.2f}" if own and peers else ""
         costs = [", ".join(figure(times[column], key) for column in COLUMNS[:2]) for key in ("load_ms", "peak_mb")]
