@@ -5,9 +5,9 @@ import "github.com/bevrt/bevrt/tensor"
 // triple has a value for depth, height and width. Convolutions of lower rank lack leading axes.
 type triple [3]int
 
-// newTriple aligns values with the last axes, and fills the others.
-func newTriple(values []int, fill int) triple {
-	t := triple{fill, fill, fill}
+// newTriple aligns values with the last axes, and makes the others 1.
+func newTriple(values []int) triple {
+	t := triple{1, 1, 1}
 	copy(t[3-len(values):], values)
 	return t
 }
@@ -29,7 +29,7 @@ func pixelsOf(t *tensor.Tensor) pixels {
 	if t == nil {
 		return pixels{}
 	}
-	p := pixels{data: tensor.Data[float32](t), extent: newTriple(t.Shape()[2:], 1), pitch: t.Dim(1)}
+	p := pixels{data: tensor.Data[float32](t), extent: newTriple(t.Shape()[2:]), pitch: t.Dim(1)}
 	for axis, extent := range t.Shape() {
 		if axis != 1 && extent > 1 {
 			p.pitch = t.Stride(axis)

@@ -102,7 +102,7 @@ func (k *integerConv) Run(c *ops.Call) error {
 	if k.rank > 0 {
 		g := k.op.Geometry(x.Shape(), c.In(min(1, len(c.Inputs())-1)).Shape())
 		axis, batch, pads = 1, x.Dim(0), triple{g[0].PadBegin, g[1].PadBegin, g[2].PadBegin}
-		in, out = newTriple(x.Shape()[2:], 1), newTriple(y.Shape()[2:], 1)
+		in, out = newTriple(x.Shape()[2:]), newTriple(y.Shape()[2:])
 	}
 	j := integerJob{integerConv: k, in: byteRows(x, axis), out: byteRows(y, axis), residual: byteRows(c.Residual(), axis)}
 	copying := levelCopy{integerConv: k, in: x, extent: in, lines: batch * in[0] * in[1], width: in[2]}

@@ -84,7 +84,7 @@ func (k *integerTiles) Run(c *ops.Call) error {
 	x, y := c.In(0), c.Out(0)
 	j := integerTilesJob{
 		integerTiles: k, in: byteRows(x, 1), out: byteRows(y, 1), residual: byteRows(c.Residual(), 1),
-		inExtent: newTriple(x.Shape()[2:], 1), outExtent: newTriple(y.Shape()[2:], 1), pads: k.pads(c),
+		inExtent: newTriple(x.Shape()[2:]), outExtent: newTriple(y.Shape()[2:]), pads: k.pads(c),
 	}
 	if err := checkPixels(x.Dim(0), j.inExtent, j.outExtent); err != nil {
 		return err
