@@ -166,7 +166,7 @@ def main() -> None:
     chosen = [w for w in every if any(word in w.name for word in args.only)]
     export_missing({k: v for w in chosen for k, v in w.exports.items()})
 
-    row("Workload", *COLUMNS, "Fastest float32 peer / bevrt", "Load, ms: bevrt, onnxruntime", "Peak MB: the same")
+    row("Workload", *COLUMNS, "Fastest peer / bevrt, without bf16", "Load, ms: bevrt, onnxruntime", "Peak MB: the same")
     row(*["---"] * (len(COLUMNS) + 4))
     for w in chosen:
         wanted = [column for column in w.columns if column == "bevrt" or any(word in column for word in args.peers)]
