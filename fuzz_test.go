@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -114,7 +115,7 @@ func withDefaults(files fs.FS, path string) ([]byte, error) {
 	return onnx.Encode(g)
 }
 
-// pluginSeeds returns a model of a node or two for each family of plugins.
+// pluginSeeds returns a model of a node or two for each family of plugins, and one of quantised layers.
 func pluginSeeds(t testing.TB) (seeds [][]byte) {
 	type list = []*graph.Value
 	random := rand.New(rand.NewPCG(1, 1))
@@ -127,7 +128,7 @@ func pluginSeeds(t testing.TB) (seeds [][]byte) {
 	sites := func() *graph.Value { return given(tensor.Of([]int32{0, 1, 2, 3, 0, 1, 1, 3, 0, 0, 0, 0}, 3, 4)) }
 	ints := func(values ...int32) *graph.Value { return given(tensor.Vector(values...)) }
 	node := func(domain, op string, attrs graph.Attributes, outputs int, inputs ...*graph.Value) list {
-		g.Add(op, op, outputs, inputs...)
+		g.Add(fmt.Sprint(op, len(g.Nodes)), op, outputs, inputs...)
 		n := g.Nodes[len(g.Nodes)-1]
 		n.Domain, n.OpType, n.Attrs, n.Op = domain, op, attrs, nil
 		return n.Outputs
@@ -158,6 +159,15 @@ func pluginSeeds(t testing.TB) (seeds [][]byte) {
 				"dilation": triple(1), "batch_size": int64(1), "subm": int64(1)}
 			pairs := node("autoware", "GetIndicePairsImplicitGemm", attrs, 5, sites())
 			return node("autoware", "ImplicitGemm", graph.Attributes{"is_subm": int64(1)}, 1, floats(3, 2), floats(2, 3, 3, 3, 2), pairs[1], pairs[2], pairs[3])
+		},
+		func() list {
+			step, window := graph.Constant("step", tensor.Of([]float32{0.125})), graph.Attributes{"kernel_shape": []int64{3, 3}, "pads": []int64{1, 1, 1, 1}}
+			dequantized := func(x *graph.Value) *graph.Value { return node("", "DequantizeLinear", nil, 1, x, step)[0] }
+			pair := func(x list) *graph.Value { return dequantized(node("", "QuantizeLinear", nil, 1, x[0], step)[0]) }
+			x, weights := pair(list{floats(1, 8, 5, 6)}), dequantized(graph.Constant("weights", noise(random, tensor.Int8, tensor.Shape{8, 8, 3, 3})))
+			y := pair(node("", "Add", nil, 1, pair(node("", "Conv", maps.Clone(window), 1, x, weights)), x))
+			y = pair(node("", "Concat", graph.Attributes{"axis": int64(1)}, 1, pair(node("", "MaxPool", window, 1, y)), pair(node("", "Sigmoid", nil, 1, x))))
+			return list{pair(node("", "Resize", graph.Attributes{"mode": "linear"}, 1, y, nil, graph.Constant("scales", tensor.Vector[float32](1, 1, 2, 2))))}
 		},
 	} {
 		g = &graph.Graph{Opsets: map[string]int{"": 17}}

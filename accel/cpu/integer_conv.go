@@ -69,7 +69,10 @@ const mostPoolTaps = 1 << 12
 
 func bytePoolKernel(b *Build, op std.Pool) ops.Kernel {
 	channels, known := b.In(0).Dim(1).Int()
-	if window := tensor.Shape(op.KernelShape); !known || b.Out(0) == nil || b.Out(1) != nil || window.Validate() != nil || window.Size() > mostPoolTaps {
+	if !known || channels < 1 || channels > simd.MaxChannels || b.Out(0) == nil || b.Out(1) != nil {
+		return nil
+	}
+	if window := tensor.Shape(op.KernelShape); window.Validate() != nil || window.Size() > mostPoolTaps {
 		return nil
 	}
 	c := pointwise(b.ISA.ForLevels(), 1, 1)
@@ -139,6 +142,9 @@ func (s *split) bandTask(index int) (row, rows, column, columns int) {
 	return s.task(index%s.blocks*s.sections + index/s.blocks)
 }
 
+// mostFetchedArea is the most input pixels for each output that are worth fetching ahead.
+const mostFetchedArea = 16
+
 func (j *integerJob) Do(w *Worker, index int) {
 	number := index % len(j.phases)
 	p := &j.phases[number]
@@ -163,7 +169,8 @@ func (j *integerJob) Do(w *Worker, index int) {
 		last = int(b.Sources[len(b.Sources)-1])
 	}
 	if next := rowsFrom(j.in, last+1).Data; last >= 0 {
-		b.Fetch = next[:min(len(next), rows*j.read.step.size()*j.in.Stride)]
+		area := min(j.read.step[1]*j.read.step[2], mostFetchedArea)
+		b.Fetch = next[:min(len(next), rows*area*j.in.Stride)]
 	}
 	j.weights[number].Multiply(&b, j.finish)
 }

@@ -159,3 +159,12 @@ func TestByteMaximaMatchReference(t *testing.T) {
 		return optest.Case{Op: std.MaxPool{Pool: std.Pool{Window: window, CeilMode: rapid.Bool().Draw(t, "ceil")}}, In: tensor.List{x}, Fast: true}
 	})
 }
+
+func TestIntegerConvWithTheLargestStrides(t *testing.T) {
+	optest.Run(t, ops.Def{}, []optest.Case{quantized(layer(1, 8, 5, 6, 8, 3, math.MaxInt32), 0, -128)})
+}
+
+func TestBytePoolOfNoChannels(t *testing.T) {
+	op := std.MaxPool{Pool: std.Pool{Window: std.Window{KernelShape: []int{2, 2}}}}
+	optest.Run(t, ops.Def{}, []optest.Case{{Op: op, In: tensor.List{tensor.New(tensor.Uint8, 1, 0, 3, 3)}, Want: tensor.List{tensor.New(tensor.Uint8, 1, 0, 2, 2)}}})
+}
