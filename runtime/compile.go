@@ -53,7 +53,9 @@ func (c *compiler) compile(g *graph.Graph) (p *program, err error) {
 }
 
 func (c *compiler) compileAll(g *graph.Graph, to *offload) (*program, error) {
-	options := optimize.Options{Registry: c.registry, Evaluate: c.evaluate, Unfused: c.Reference, OnHost: to == nil, Logger: c.Logger}
+	options := optimize.Options{
+		Registry: c.registry, Evaluate: c.evaluate, MemoryLimit: c.MemoryLimit, Unfused: c.Reference, OnHost: to == nil, Logger: c.Logger,
+	}
 	if to != nil {
 		options.Registry, options.Integers = to.registry, to.device.Supports(accel.Int8) == nil
 	} else {

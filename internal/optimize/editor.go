@@ -25,9 +25,9 @@ type editor struct {
 	probed   int // nodes of subgraphs inferred so far
 }
 
-func newEditor(g *graph.Graph, evaluate func(*graph.Node) (tensor.List, error)) *editor {
+func newEditor(g *graph.Graph, f folder) *editor {
 	g.Prune()
-	return &editor{g: g, folder: newFolder(g, evaluate), narrowed: map[*graph.Value]*graph.Value{}}
+	return &editor{g: g, folder: f, narrowed: map[*graph.Value]*graph.Value{}}
 }
 
 // sweep calls visit for each node, with its inputs up to date. Visit keeps or replaces it.

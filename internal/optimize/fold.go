@@ -28,8 +28,8 @@ type folder struct {
 	shared   map[string]*graph.Value
 }
 
-func newFolder(g *graph.Graph, evaluate func(*graph.Node) (tensor.List, error)) folder {
-	f := folder{evaluate: evaluate, budget: foldAllowance, flops: foldFlops, shared: map[string]*graph.Value{}}
+func newFolder(g *graph.Graph, options Options) folder {
+	f := folder{evaluate: options.Evaluate, budget: min(foldAllowance, options.MemoryLimit), flops: foldFlops, shared: map[string]*graph.Value{}}
 	for v := range g.Uses() {
 		if v != nil && v.Const != nil {
 			f.budget += foldGrowth * v.Const.Extent().Size()

@@ -21,6 +21,8 @@ type Options struct {
 	Registry *ops.Registry
 	// Evaluate computes a node whose inputs are all constant.
 	Evaluate func(n *graph.Node) (tensor.List, error)
+	// MemoryLimit lowers the bytes that folding may touch, where it is below the usual allowance.
+	MemoryLimit int
 	// Unfused leaves out every rule, which keeps the file's own nodes.
 	Unfused bool
 	// Integers says that the device has kernels for [ops.Quantized].
@@ -41,7 +43,7 @@ var builtinRules = []ops.Def{
 
 // Run optimises a graph that [Resolve] has seen, in place.
 func Run(g *graph.Graph, options Options) error {
-	e := newEditor(g, options.Evaluate)
+	e := newEditor(g, newFolder(g, options))
 	pass := func(name string, visit func(*graph.Node) error) error {
 		before := len(g.Nodes)
 		if err := e.sweep(visit); err != nil {

@@ -1,6 +1,8 @@
 package optimize_test
 
 import (
+	"cmp"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -14,7 +16,10 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-type net struct{ graph.Graph }
+type net struct {
+	graph.Graph
+	memoryLimit int
+}
 
 func (n *net) input(typ tensor.Type, shape ...graph.Dim) *graph.Value {
 	n.Inputs = append(n.Inputs, graph.Input("x", typ, shape...))
@@ -43,7 +48,8 @@ func (n *net) run(outputs ...*graph.Value) error {
 	for _, v := range outputs {
 		n.Outputs = append(n.Outputs, graph.Port{Name: v.Name, Value: v})
 	}
-	return optimize.Run(&n.Graph, optimize.Options{Registry: ops.NewRegistry(), Evaluate: func(n *graph.Node) (tensor.List, error) {
+	limit := cmp.Or(n.memoryLimit, math.MaxInt)
+	return optimize.Run(&n.Graph, optimize.Options{Registry: ops.NewRegistry(), MemoryLimit: limit, Evaluate: func(n *graph.Node) (tensor.List, error) {
 		var inputs tensor.List
 		for _, v := range n.Inputs {
 			inputs = append(inputs, v.Const)
@@ -83,6 +89,13 @@ func TestFoldingIsBounded(t *testing.T) {
 	var n net
 	vast := n.op(std.Expand{}, vector[float32](1), vector[int64](1<<18, 1<<18))
 	n.want(t, "Relu", n.relu(vast))
+}
+
+func TestFoldingKeepsToTheMemoryLimit(t *testing.T) {
+	for limit, left := range map[int]string{1 << 20: "Relu", 16 << 20: ""} {
+		n := net{memoryLimit: limit}
+		n.want(t, left, n.relu(n.op(std.Expand{}, vector[float32](1), vector[int64](1<<10, 1<<10))))
+	}
 }
 
 func TestFoldingIsBoundedInArithmetic(t *testing.T) {

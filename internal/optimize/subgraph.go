@@ -38,10 +38,10 @@ func (e *editor) results(sub *graph.Graph) []*graph.Value {
 	if e.probed += len(sub.Nodes) + 1; e.probed > maxProbed {
 		return nil
 	}
-	inner := newEditor(sub, e.folder.evaluate)
-	inner.probed, inner.folder.budget = e.probed, e.folder.budget
+	inner := newEditor(sub, e.folder)
+	inner.probed, inner.folder.shared = e.probed, map[string]*graph.Value{}
 	err := inner.sweep(inner.settle)
-	if e.probed, e.folder.budget = inner.probed, inner.folder.budget; err != nil {
+	if e.probed, e.folder.budget, e.folder.flops = inner.probed, inner.folder.budget, inner.folder.flops; err != nil {
 		return nil
 	}
 	results := make([]*graph.Value, len(sub.Outputs))
