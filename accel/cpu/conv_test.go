@@ -141,6 +141,14 @@ func layer(batch, inputs, height, width, outputs, kernel, stride int) optest.Cas
 	return c
 }
 
+// firstIfShort spares the race detector, under which large cases take minutes.
+func firstIfShort(cases ...optest.Case) []optest.Case {
+	if testing.Short() {
+		return cases[:1]
+	}
+	return cases
+}
+
 // These are large enough to be cut into blocks, sections of columns and passes over the depth.
 func TestConvInManyTasks(t *testing.T) {
 	optest.Run(t, ops.Def{}, []optest.Case{
@@ -165,11 +173,7 @@ func TestWinogradInRoundsWithLargeWeights(t *testing.T) {
 		}
 		return c
 	}
-	cases := []optest.Case{inRounds(1, layer(3, 140, 6, 3, 160, 3, 1))}
-	if !testing.Short() {
-		cases = append(cases, inRounds(2, layer(160, 128, 2, 1, 128, 3, 2)))
-	}
-	optest.Run(t, ops.Def{}, cases)
+	optest.Run(t, ops.Def{}, firstIfShort(inRounds(1, layer(3, 140, 6, 3, 160, 3, 1)), inRounds(2, layer(160, 128, 2, 1, 128, 3, 2))))
 }
 
 // With symbolic extents these keep two methods, and the two sizes take one each.

@@ -100,13 +100,13 @@ func TestIntegerDepthwiseLayersMatchReferenceExactly(t *testing.T) {
 }
 
 func TestIntegerLayersInManyTasks(t *testing.T) {
-	optest.Run(t, ops.Def{}, []optest.Case{
+	optest.Run(t, ops.Def{}, firstIfShort(
+		quantized(layer(2, 40, 15, 16, 66, 3, 1), 0, -100),
 		quantized(layer(2, 35, 30, 31, 70, 1, 1), 0, -128),
 		quantized(layer(1, 90, 4, 5, 130, 3, 1), 0, -3),
 		quantized(layer(2, 3, 45, 40, 17, 7, 2), 0, -128),
 		quantized(layer(1, 2, 2, 1100, 5, 3, 1), 0, -7),
-		quantized(layer(2, 40, 15, 16, 66, 3, 1), 0, -100),
-	})
+	))
 }
 
 func TestLevelsConvertExactly(t *testing.T) {

@@ -58,12 +58,12 @@ func TestBFloatLayersMatchReference(t *testing.T) {
 
 func TestNarrowLayersInManyTasks(t *testing.T) {
 	optest.Need(t, accel.BF16)
-	optest.Run(t, ops.Def{}, []optest.Case{
+	optest.Run(t, ops.Def{}, firstIfShort(
 		inBFloats(layer(2, 35, 20, 21, 70, 1, 1)),
 		inBFloats(layer(1, 33, 40, 40, 17, 3, 1)),
 		inBFloats(layer(1, 64, 33, 31, 40, 3, 2)),
 		inBFloats(layer(2, 3, 45, 40, 17, 7, 2)),
-	})
+	))
 }
 
 func TestSmallAndRunTimeWeightsStayFloat(t *testing.T) {
