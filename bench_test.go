@@ -5,11 +5,15 @@ import (
 	"errors"
 	"flag"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/bevrt/bevrt"
+	"github.com/bevrt/bevrt/accel/cpu"
 	"github.com/bevrt/bevrt/loaders/pointcloud"
 	"github.com/bevrt/bevrt/models"
 	"github.com/bevrt/bevrt/models/detect"
@@ -29,10 +33,10 @@ func BenchmarkOpen(b *testing.B) {
 }
 
 // reportSpread reports percentiles in milliseconds.
-func reportSpread(b *testing.B, times []time.Duration) {
+func reportSpread(b *testing.B, prefix string, times []time.Duration) {
 	slices.Sort(times)
 	for name, percent := range map[string]int{"median-ms": 50, "p99-ms": 99, "max-ms": 100} {
-		b.ReportMetric(times[(len(times)-1)*percent/100].Seconds()*1000, name)
+		b.ReportMetric(times[(len(times)-1)*percent/100].Seconds()*1000, prefix+name)
 	}
 }
 
@@ -61,10 +65,33 @@ func BenchmarkCancel(b *testing.B) {
 		limit := rand.N(whole)
 		delays = append(delays, max(run(limit)-limit, 0))
 	}
-	reportSpread(b, delays)
+	reportSpread(b, "", delays)
 }
 
-// BenchmarkDemoFrame times the demo model from points to boxes.
+// fixedWork times about a frame's worth of products in each core's first cache, with no Engine. Its
+// spread is the machine's own.
+func fixedWork() time.Duration {
+	const side, products = 48, 25000
+	start, isa := time.Now(), cpu.ISAs()[len(cpu.ISAs())-1]
+	var left atomic.Int64
+	left.Store(int64(products * runtime.GOMAXPROCS(0) / 100))
+	var cores sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		cores.Go(func() {
+			var a, b, c [side * side]float32
+			g := cpu.Gemm{M: side, N: side, K: side, A: cpu.Rows{Data: a[:], Stride: side}, B: cpu.RowMajor(isa, b[:], side, side), C: cpu.Rows{Data: c[:], Stride: side}}
+			for left.Add(-1) >= 0 {
+				for range 100 {
+					g.Run(isa)
+				}
+			}
+		})
+	}
+	cores.Wait()
+	return time.Since(start)
+}
+
+// BenchmarkDemoFrame times the demo model from points to boxes, in turn with fixedWork.
 func BenchmarkDemoFrame(b *testing.B) {
 	detector := must(detect.Open("cmd/bevrt/demo"))
 	defer detector.Close()
@@ -77,9 +104,10 @@ func BenchmarkDemoFrame(b *testing.B) {
 		return result.Prepare + result.Run
 	}
 	run()
-	var times []time.Duration
+	var times, machine []time.Duration
 	for b.Loop() {
-		times = append(times, run())
+		times, machine = append(times, run()), append(machine, fixedWork())
 	}
-	reportSpread(b, times)
+	reportSpread(b, "", times)
+	reportSpread(b, "fixed-", machine)
 }
