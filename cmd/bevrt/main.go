@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -27,6 +28,19 @@ type commands struct {
 	Inspect   inspectCommand   `cmd:"" help:"Describe a model, even one that cannot run."`
 	Compare   compareCommand   `cmd:"" help:"Find the first node at which the fast plan leaves the reference, or yields NaN or Inf."`
 	Calibrate calibrateCommand `cmd:"" help:"Write a model whose layers run in int8, from sample frames."`
+
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// release is set by scripts/release.
+var release string
+
+// version is the release, or else what Go recorded of the checkout.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return build.Main.Version
+	}
+	return release
 }
 
 const (
@@ -70,7 +84,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	env := &environment{ctx: ctx, stdout: stdout, stderr: stderr}
 	helped := false
 	parser := kong.Must(new(commands), kong.Name("bevrt"), kong.Description("Runs ONNX models for driving perception."),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }))
+		kong.Vars{"version": "bevrt " + version()}, kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }))
 	call, err := parser.Parse(args)
 	switch {
 	case helped:

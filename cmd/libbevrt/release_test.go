@@ -84,6 +84,9 @@ func TestTheReleaseArchive(t *testing.T) {
 	p := newPlace(t, "cc", "c++", "cmake", "pkg-config")
 	p.unpackRelease()
 	p.shell(`./api_test relu.onnx "$DEMO"`)
+	if got := p.shell(`sdk/bin/bevrt --version`); got != "bevrt v1.2.3\n" {
+		t.Errorf("the version is %q", got)
+	}
 
 	var found struct {
 		Frames []struct {
