@@ -2,7 +2,7 @@
 //
 // A network is hundreds of short loops in a row. Waking a parked goroutine for each
 // would cost more than many of them take, so during a run the workers spin briefly
-// between loops. They park as soon as no run is in progress.
+// between loops. They park soon after a run ends.
 package parallel
 
 import (
@@ -14,8 +14,9 @@ import (
 	"time"
 )
 
-// spinFor is how long a worker waits for the next loop of a run before it parks.
-const spinFor = 2 * time.Millisecond
+// How long a worker waits for the next loop before it parks: during a run, and after one. The
+// second is about what parking and waking would cost a run that follows at once.
+const spinInRun, spinAfterRun = 2 * time.Millisecond, 100 * time.Microsecond
 
 // Body is the work of a loop.
 type Body interface {
@@ -81,10 +82,8 @@ func (p *Pool) spin(worker int) {
 		if l := p.current.Load(); l != nil && l.open() {
 			l.work(worker)
 			idleSince = time.Now()
-		} else if p.runs.Load() == 0 {
-			return
 		} else if tries%spinsPerYield == 0 {
-			if time.Since(idleSince) > spinFor {
+			if idle := time.Since(idleSince); idle > spinInRun || idle > spinAfterRun && p.runs.Load() == 0 {
 				return
 			}
 			runtime.Gosched()
