@@ -44,8 +44,12 @@ func (e Epilogue) Bounds() (low, high float32) {
 // Bias returns what to add to each channel once Scale is folded into the weights,
 // given the operator's own bias, which may be nil.
 func (e Epilogue) Bias(own []float32, channels int) []float32 {
-	bias := make([]float32, channels)
-	copy(bias, own)
+	return e.BiasInto(make([]float32, channels), own)
+}
+
+// BiasInto is [Epilogue.Bias] in the caller's memory, for a bias that arrives at run time.
+func (e Epilogue) BiasInto(bias, own []float32) []float32 {
+	clear(bias[copy(bias, own):])
 	for i := range bias {
 		if e.Scale != nil {
 			bias[i] *= e.Scale[i]

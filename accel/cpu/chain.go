@@ -134,9 +134,7 @@ func (j *chainJob) write(box *tile, result []float32, flags []uint8) {
 		moveTile(j.isa, box, within(box, stored[float32](out), &j.windows[0]), alone(box, result))
 		return
 	}
-	for i, truth := range result {
-		flags[i] = uint8(truth)
-	}
+	simd.NarrowToBytes(j.isa, flags[:len(result)], result)
 	moveTile(j.isa, box, within(box, stored[uint8](out), &j.windows[0]), alone(box, flags))
 }
 

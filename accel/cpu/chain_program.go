@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/bevrt/bevrt/internal/simd"
@@ -99,73 +98,4 @@ func (p *program) step(step fused.Step, args []int) int {
 		return p.emit(simd.NotEqual, args[0], p.constant(0))
 	}
 	return args[0]
-}
-
-var unaryPrimitives = map[std.UnaryFn]simd.Fn{
-	std.Abs: simd.Abs, std.Sqrt: simd.Sqrt, std.Round: simd.Round, std.Floor: simd.Floor, std.Ceil: simd.Ceil,
-	std.Exp: simd.Exp, std.Log: simd.Log, std.Sigmoid: simd.Sigmoid, std.Tanh: simd.Tanh, std.Erf: simd.Erf,
-	std.Sin: simd.Sin, std.Cos: simd.Cos, std.HardSwish: simd.HardSwish, std.Gelu: simd.Gelu,
-}
-
-func (p *program) unary(op std.Unary, x int) int {
-	by := func(fn simd.Fn, x int, value float32) int { return p.emit(fn, x, p.constant(value)) }
-	line := func(x int, slope, offset float32) int { return by(simd.Add, by(simd.Mul, x, slope), offset) }
-	switch op.Fn {
-	case std.Relu:
-		return by(simd.Max, x, 0)
-	case std.Neg:
-		return by(simd.Mul, x, -1)
-	case std.Not:
-		return by(simd.Equal, x, 0)
-	case std.IsNaN:
-		return p.emit(simd.NotEqual, x, x)
-	case std.Reciprocal:
-		return p.emit(simd.Div, p.constant(1), x)
-	case std.LeakyRelu:
-		return p.binary(std.PRelu, x, p.constant(op.Alpha))
-	case std.HardSigmoid:
-		return by(simd.Min, by(simd.Max, line(x, op.Alpha, op.Beta), 0), 1)
-	case std.Swish:
-		if op.Alpha == 1 {
-			return p.emit(simd.Swish, x)
-		}
-		return p.emit(simd.Mul, x, p.emit(simd.Sigmoid, by(simd.Mul, x, op.Alpha)))
-	case std.GeluTanh:
-		const gain = 2 * math.Sqrt2 / math.SqrtPi
-		return p.emit(simd.Mul, x, p.emit(simd.Sigmoid, p.emit(simd.Mul, x, line(p.emit(simd.Mul, x, x), 0.044715*gain, gain))))
-	}
-	if fn, ok := unaryPrimitives[op.Fn]; ok {
-		return p.emit(fn, x)
-	}
-	return p.emitEach(func(x, _ float64) float64 { return op.Apply(x) }, x, x)
-}
-
-var binaryPrimitives = map[std.BinaryFn]simd.Fn{
-	std.Add: simd.Add, std.Sub: simd.Sub, std.Mul: simd.Mul, std.Div: simd.Div, std.Min: simd.Min, std.Max: simd.Max,
-	std.And: simd.Mul, std.Or: simd.Max, std.Xor: simd.NotEqual,
-	std.Equal: simd.Equal, std.Less: simd.Less, std.LessOrEqual: simd.LessEqual,
-}
-
-func (p *program) binary(fn std.BinaryFn, a, b int) int {
-	switch fn {
-	case std.Greater:
-		return p.emit(simd.Less, b, a)
-	case std.GreaterOrEqual:
-		return p.emit(simd.LessEqual, b, a)
-	case std.PRelu:
-		return p.emit(simd.Select, p.emit(simd.Less, a, p.constant(0)), p.emit(simd.Mul, a, b), a)
-	case std.Pow:
-		switch {
-		case slices.Equal(p.constants[b], []float32{2}):
-			return p.emit(simd.Mul, a, a)
-		case slices.Equal(p.constants[b], []float32{3}):
-			return p.emit(simd.Mul, a, p.emit(simd.Mul, a, a))
-		}
-		return p.emitEach(math.Pow, a, b)
-	}
-	primitive, ok := binaryPrimitives[fn]
-	if !ok {
-		panic("a chain cannot hold " + fn.String())
-	}
-	return p.emit(primitive, a, b)
 }

@@ -31,7 +31,7 @@ type sliding interface {
 func newConv(b *Build, op sliding, groups int) (ops.Kernel, error) {
 	c, filters := describeConv(b, op, groups)
 	if c == nil {
-		return nil, nil
+		return newRepackingConv(b, op, groups), nil
 	}
 	if filters = c.joinGroups(filters); c.suitsLines() {
 		return newLineConv(b, c, filters), nil
@@ -52,29 +52,40 @@ func describeConv(b *Build, op sliding, groups int) (*convolution, []Matrix) {
 	if weights.Type != tensor.Float32 || weights.Const == nil || weights.Const.Size() == 0 || bias != nil && bias.Const == nil {
 		return nil, nil
 	}
-	shape := weights.Const.Shape()
-	c := &convolution{isa: b.ISA, op: op, rank: len(shape) - 2, groups: groups, inputs: shape[1], outputs: shape[0] / groups}
-	for axis, span := range op.Geometry(b.In(0).Window.Shape(), shape) {
-		c.kernel[axis], c.stride[axis], c.dilation[axis] = span.Kernel, span.Stride, span.Dilation
-	}
-	if _, c.transposed = op.(std.ConvTranspose); c.transposed {
-		if slices.Max(c.stride[:]) > maxPhases || c.stride.size() > maxPhases {
-			return nil, nil
-		}
-		c.inputs, c.outputs = c.outputs, c.inputs
+	c := newConvolution(b, op, groups, weights.Const.Shape())
+	if c == nil {
+		return nil, nil
 	}
 	var ownBias []float32
 	if weights.Consumed = true; bias != nil {
 		ownBias, bias.Consumed = tensor.Data[float32](bias.Const.Dense()), true
 	}
 	c.finishing = newFinishing(b.Epilogue, ownBias, c.groups*c.outputs)
-
-	layout := ops.Layout{Order: tensor.ChannelsLast(c.rank + 2), Slack: ops.Pitched}
-	b.In(0).Layout, b.Out(0).Layout = layout, layout
-	if b.Residual != nil {
-		b.Residual.Layout, b.Residual.Overwritable = layout, true
+	data, filters := tensor.Data[float32](weights.Const.Dense()), make([]Matrix, groups)
+	for group := range filters {
+		filters[group] = c.filters(data, b.Epilogue.Scale, group)
 	}
-	return c, c.filters(weights.Const.Dense(), b.Epilogue.Scale)
+	return c, filters
+}
+
+// newConvolution states the node's needs, given the shape of its weights. It returns nil beyond [maxPhases].
+func newConvolution(b *Build, op sliding, groups int, weights tensor.Shape) *convolution {
+	c := &convolution{isa: b.ISA, op: op, rank: len(weights) - 2, groups: groups}
+	for axis, span := range op.Geometry(b.In(0).Window.Shape(), weights) {
+		c.kernel[axis], c.stride[axis], c.dilation[axis] = span.Kernel, span.Stride, span.Dilation
+	}
+	if _, c.transposed = op.(std.ConvTranspose); c.transposed && (slices.Max(c.stride[:]) > maxPhases || c.stride.size() > maxPhases) {
+		return nil
+	}
+	c.countChannels(weights)
+	layOut(b, ops.Layout{Order: tensor.ChannelsLast(c.rank + 2), Slack: ops.Pitched})
+	return c
+}
+
+func (c *convolution) countChannels(weights tensor.Shape) {
+	if c.inputs, c.outputs = weights[1], weights[0]/c.groups; c.transposed {
+		c.inputs, c.outputs = c.outputs, c.inputs
+	}
 }
 
 // pads returns the padding before each axis, which may depend on the input's shape.
@@ -83,17 +94,15 @@ func (c *convolution) pads(call *ops.Call) triple {
 	return triple{g[0].PadBegin, g[1].PadBegin, g[2].PadBegin}
 }
 
-// filters describes the weights of each group.
-func (c *convolution) filters(weights *tensor.Tensor, scale []float32) []Matrix {
-	taps, list := c.kernel.size(), make([]Matrix, c.groups)
-	for group := range list {
-		list[group] = Matrix{
-			Data: tensor.Data[float32](weights)[group*c.inputs*c.outputs*taps:], Scale: tail(scale, group*c.outputs),
-			Taps: taps, K: c.inputs, N: c.outputs, TapStride: 1, KStride: taps, NStride: c.inputs * taps,
-		}
-		if c.transposed {
-			list[group].KStride, list[group].NStride = c.outputs*taps, taps
-		}
+// filters describes the weights of one group.
+func (c *convolution) filters(weights, scale []float32, group int) Matrix {
+	taps := c.kernel.size()
+	m := Matrix{
+		Data: weights[group*c.inputs*c.outputs*taps:], Scale: tail(scale, group*c.outputs),
+		Taps: taps, K: c.inputs, N: c.outputs, TapStride: 1, KStride: taps, NStride: c.inputs * taps,
 	}
-	return list
+	if c.transposed {
+		m.KStride, m.NStride = c.outputs*taps, taps
+	}
+	return m
 }

@@ -32,7 +32,6 @@ func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error
 	k := &directConv{convolution: c, phases: c.arrangeTaps(), depthwise: c.depthwise()}
 	if k.depthwise {
 		groups = groups[:1]
-		groups[0].N, groups[0].NStride = c.groups, c.kernel.size()
 	}
 	format := simd.Floats
 	if c.groups == 1 && c.kernel.size() > 1 {
@@ -41,9 +40,7 @@ func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error
 	for i := range k.phases {
 		p := &k.phases[i]
 		for _, m := range groups {
-			if m.tapOrder, m.Taps = p.members, len(p.taps); m.Taps == 0 {
-				m.K = 0
-			}
+			m = k.part(m, p)
 			narrow, err := packNarrow(b, m, format)
 			weights := narrow.weights()
 			if k.narrow = cmp.Or(k.narrow, narrow); narrow == nil && err == nil {
@@ -56,6 +53,17 @@ func newDirectConv(b *Build, c *convolution, groups []Matrix) (ops.Kernel, error
 		}
 	}
 	return k, nil
+}
+
+// part returns what a phase needs of a group's filters. If they are depthwise, the first group stands for all.
+func (k *directConv) part(m Matrix, p *phase) Matrix {
+	if k.depthwise {
+		m.N, m.NStride = k.groups, k.kernel.size()
+	}
+	if m.tapOrder, m.Taps = p.members, len(p.taps); m.Taps == 0 {
+		m.K = 0
+	}
+	return m
 }
 
 // arrangeTaps deals the filter's taps out to phases.

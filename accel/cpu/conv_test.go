@@ -46,6 +46,12 @@ func drawWindow(t *rapid.T) (w std.Window, extents []int) {
 	return w, extents
 }
 
+// perhapsComputed may make the weights and the bias arrive at run time.
+func perhapsComputed(t *rapid.T, c optest.Case) optest.Case {
+	c.Const = oneOf(t, "constants", c.Const, c.Const, c.Const[:1], c.Const[1:])
+	return c
+}
+
 func drawChannels(t *rapid.T) (groups, inputs, outputs int) {
 	switch rapid.IntRange(0, 3).Draw(t, "grouping") {
 	case 0:
@@ -62,7 +68,7 @@ func TestConvMatchesReference(t *testing.T) {
 		groups, inputs, outputs := drawChannels(t)
 		x := append(tensor.Shape{rapid.IntRange(1, 2).Draw(t, "batch"), groups * inputs}, extents...)
 		w := append(tensor.Shape{groups * outputs, inputs}, window.KernelShape...)
-		return convCase(std.Conv{Window: window, Group: groups}, optest.Seed(t), x, w, rapid.IntRange(0, 1).Draw(t, "bias")*w[0])
+		return perhapsComputed(t, convCase(std.Conv{Window: window, Group: groups}, optest.Seed(t), x, w, rapid.IntRange(0, 1).Draw(t, "bias")*w[0]))
 	})
 }
 
@@ -101,7 +107,7 @@ func TestConvTransposeMatchesReference(t *testing.T) {
 				t.Skip("the output is empty, or large")
 			}
 		}
-		return convCase(op, optest.Seed(t), x, w, rapid.IntRange(0, 1).Draw(t, "bias")*groups*outputs)
+		return perhapsComputed(t, convCase(op, optest.Seed(t), x, w, rapid.IntRange(0, 1).Draw(t, "bias")*groups*outputs))
 	})
 }
 

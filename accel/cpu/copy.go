@@ -88,11 +88,14 @@ func copyTask[T any](isa ISA, p *piece, task int) {
 func copyKernel(b *Build) ops.Kernel {
 	b.In(0).Layout.Slack, b.Out(0).Layout.Slack = ops.Strided, ops.Strided
 	isa := b.ISA
-	return ops.KernelFunc(func(c *ops.Call) error {
-		list := startCopies(c, isa)
-		list.add(c.Out(0), *c.Out(0).Window(), c.In(0), *c.In(0).Window())
-		return list.run(c)
-	})
+	return ops.KernelFunc(func(c *ops.Call) error { return copyInput(c, isa) })
+}
+
+// copyInput copies input 0 to output 0.
+func copyInput(c *ops.Call, isa ISA) error {
+	list := startCopies(c, isa)
+	list.add(c.Out(0), *c.Out(0).Window(), c.In(0), *c.In(0).Window())
+	return list.run(c)
 }
 
 // viewKernel copies the views that a plan could not leave in place.

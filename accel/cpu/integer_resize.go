@@ -12,13 +12,13 @@ import (
 // resampleKernel is resizeKernel from levels to levels.
 func resampleKernel(b *Build, op std.Resize, from ops.Quantizer) ops.Kernel {
 	e := b.Epilogue
-	if !resizesImages(b, op) || e.OutputLevels.Step == 0 || e.Scale != nil || e.Shift != nil || e.Residual {
+	if b.In(0).Rank() != 4 || !resizesImages(b, op) || e.OutputLevels.Step == 0 || e.Scale != nil || e.Shift != nil || e.Residual {
 		return nil
 	}
 	layOut(b, ops.Layout{Order: tensor.ChannelsLast(4), Slack: ops.Pitched})
 	isa, before, after := b.ISA, newConversion(b.ISA, from, ops.Epilogue{}, 1), newConversion(b.ISA, ops.Quantizer{Step: 1}, e, 1)
 	return ops.KernelFunc(func(c *ops.Call) error {
-		j := resampling{resizing: newResizing(c, isa, op, 1), before: &before, after: &after}
+		j := resampling{resizing: newResizing(c, isa, op, 1, [3]int{std.Height: 1}), before: &before, after: &after}
 		j.channels = min(j.in.Dim(1), resampledChannels)
 		j.rows = min(j.out.Dim(2), max(perTask(j.out.Dim(3)*j.channels), resampledRows))
 		return forBands(c, j.out.Dim(0)*Blocks(j.out.Dim(2), j.rows)*Blocks(j.in.Dim(1), j.channels), j)

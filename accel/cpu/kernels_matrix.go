@@ -12,6 +12,8 @@ func matrixKernel(b *Build) (ops.Kernel, error) {
 		return newMatMul(b)
 	case std.Conv:
 		return newConv(b, op, op.Group)
+	case std.Recurrence:
+		return newRecurrence(b, op)
 	case std.ConvTranspose:
 		return newConv(b, op, op.Group)
 	}

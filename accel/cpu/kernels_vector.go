@@ -36,6 +36,12 @@ func vectorKernel(b *Build) ops.Kernel {
 		}
 	case std.Pad:
 		return padKernel(b, op)
+	case std.Binary:
+		return indexArithmeticKernel(b, op)
+	case std.Gather:
+		return gatherKernel(b, op)
+	case std.GatherND:
+		return gatherNDKernel(op)
 	}
 	if b.In(0) == nil || b.In(0).Type != tensor.Float32 {
 		return nil
@@ -51,6 +57,10 @@ func vectorKernel(b *Build) ops.Kernel {
 		return argReduceKernel(b, op)
 	case std.ScatterElements:
 		return scatterElementsKernel(b, op)
+	case std.ScatterND:
+		return scatterNDKernel(b, op)
+	case std.Cumulative:
+		return cumSumKernel(b, op)
 	case std.NonMaxSuppression:
 		return suppressionKernel(b, op)
 	case std.RoiAlign:
@@ -60,7 +70,9 @@ func vectorKernel(b *Build) ops.Kernel {
 	case std.Reduce:
 		return reduceKernel(b, op)
 	case std.MaxPool:
-		return poolKernel(b, op.Pool, nil)
+		if b.Out(0) != nil && (b.Out(1) == nil || !op.ColumnMajor) {
+			return poolKernel(b, op.Pool, nil)
+		}
 	case std.AveragePool:
 		return poolKernel(b, op.Pool, &op)
 	case std.TopK:

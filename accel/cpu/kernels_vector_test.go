@@ -94,7 +94,11 @@ func TestEveryElementwiseFunction(t *testing.T) {
 	cases := []optest.Case{
 		fast(std.Unary{Fn: std.Not}, q), fast(std.Unary{Fn: std.IsInf, Beta: 1}, y), fast(std.Where{}, tensor.Of([]bool{false, true}, 2, 1, 1), x, y),
 		fast(std.Clip{}, x, nil, tensor.Scalar[float32](2)), fast(std.Clip{}, x, tensor.Scalar[float32](-1), tensor.Scalar[float32](2)),
-		fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar[float32](2)), fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar[float32](3)),
+	}
+	for _, exponent := range []float32{0, 1, 2, 3, 8, 9, -1, -2, 0.5, -0.5, 2.2, -0.75, infinity} {
+		c := fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar(exponent))
+		c.Const = []int{1}
+		cases = append(cases, c)
 	}
 	for fn := std.Abs; fn <= std.ThresholdedRelu; fn++ {
 		if fn != std.Not && fn != std.BitwiseNot && fn != std.IsInf {
@@ -185,7 +189,14 @@ func TestPools(t *testing.T) {
 		}}
 		shape := append([]int{2, optest.Extent(t, "channels", 70/spatial/spatial)}, list("extents", 5, 3+20/spatial/spatial, spatial)...)
 		mean := std.AveragePool{Pool: pool, CountIncludePad: rapid.Bool().Draw(t, "count padding")}
-		return fast(oneOf[ops.Op](t, "op", std.MaxPool{Pool: pool}, mean), drawTensor(t, tensor.Float32, shape...))
+		c := fast(oneOf[ops.Op](t, "op", std.MaxPool{Pool: pool}, mean), drawTensor(t, tensor.Float32, shape...))
+		if _, largest := c.Op.(std.MaxPool); largest && rapid.Bool().Draw(t, "places") {
+			c.In[0], c.Outputs = drawCoarse(t, 4, shape...), 2
+			for i, data := 0, tensor.Data[float32](c.In[0]); i < len(data); i += 11 {
+				data[i] = float32(math.NaN())
+			}
+		}
+		return c
 	})
 }
 
@@ -195,11 +206,13 @@ func TestResize(t *testing.T) {
 			Mode: oneOf(t, "mode", "nearest", "linear", "cubic"), CubicA: -0.75, Antialias: rapid.Bool().Draw(t, "antialias"),
 			Coordinates: oneOf(t, "coordinates", "half_pixel", "align_corners", "asymmetric"),
 		}
-		x := drawTensor(t, tensor.Float32, 2, optest.Extent(t, "channels", 70), 1+optest.Extent(t, "height", 8), 1+optest.Extent(t, "width", 8))
-		factor := func() float32 { return oneOf[float32](t, "scale", 2, 1, 0.5, 1.7) }
-		c := oneOf(t, "by",
-			fast(op, x, nil, tensor.Vector(1, 1, factor(), factor())),
-			fast(op, x, nil, nil, tensor.Vector(2, int64(x.Dim(1)), 7, 3)))
+		spatial := oneOf(t, "spatial", 2, 2, 1, 3)
+		shape, scales := []int{2, optest.Extent(t, "channels", 70/max(spatial*spatial-5, 1))}, []float32{1, 1}
+		for range spatial {
+			shape, scales = append(shape, 1+optest.Extent(t, "extent", 8)), append(scales, oneOf[float32](t, "scale", 2, 1, 0.5, 1.7))
+		}
+		x, sizes := drawTensor(t, tensor.Float32, shape...), []int64{2, int64(shape[1]), 7, 3, 2}[:2+spatial]
+		c := oneOf(t, "by", fast(op, x, nil, tensor.Vector(scales...)), fast(op, x, nil, nil, tensor.Vector(sizes...)))
 		c.Const = []int{2, 3}
 		return c
 	})

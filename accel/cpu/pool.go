@@ -13,18 +13,22 @@ import (
 // channels, or along the rows of a planar input whose window moves one step at a time.
 func poolKernel(b *Build, op std.Pool, mean *std.AveragePool) ops.Kernel {
 	x := b.In(0)
-	if b.Out(0) == nil || b.Out(1) != nil {
-		return nil
-	}
 	layout := ops.Layout{Slack: ops.Rows}
-	planar := layout.Fits(&x.Window) && (len(op.Strides) == 0 || op.Strides[len(op.Strides)-1] == 1)
+	// The windows at the ends of a row go one by one, which costs more than a transposition unless rows are long.
+	const longRow = 64 // windows
+	shape, width := x.Window.Shape(), op.KernelShape[len(op.KernelShape)-1]
+	planar := layout.Fits(&x.Window) && (len(op.Strides) == 0 || op.Strides[len(op.Strides)-1] == 1) &&
+		(x.Dim(1).Static() && shape[1] < lineValues/2 || shape[len(shape)-1] >= longRow*width)
+	if b.Out(1) != nil { // places count the elements of a dense input
+		layout, planar = ops.Layout{}, true
+	}
 	if !planar {
 		layout.Order = tensor.ChannelsLast(x.Rank())
 	}
 	x.Layout, b.Out(0).Layout = layout, layout
 	isa := b.ISA
 	return ops.KernelFunc(func(c *ops.Call) error {
-		j := pooling{isa: isa, mean: mean, in: c.In(0), out: c.Out(0), geometry: op.Geometry(c.In(0).Shape()), planes: 1, channels: c.In(0).Dim(1)}
+		j := pooling{isa: isa, mean: mean, in: c.In(0), out: c.Out(0), places: ops.Output[int64](c, 1), geometry: op.Geometry(c.In(0).Shape()), planes: 1, channels: c.In(0).Dim(1)}
 		if planar {
 			j.planes, j.channels = j.channels, 1
 		}
@@ -41,6 +45,7 @@ type pooling struct {
 	isa               ISA
 	mean              *std.AveragePool
 	in, out           *tensor.Tensor
+	places            []int64 // optional
 	geometry          std.Geometry
 	planes, channels  int // one of them is 1
 	rows, rowsPerTask int
@@ -76,11 +81,14 @@ func (j *pooling) Do(w *Worker, index int) {
 			if j.mean != nil {
 				taps.Fn, taps.Scale = simd.Add, 1/max(1, float32(j.mean.Count(*d, z))*float32(j.mean.Count(*h, y))*float32(j.mean.Count(*span, x)))
 			}
-			if len(taps.Offsets) == 0 {
+			switch {
+			case j.places != nil:
+				j.findLargest(dst[x:][:count], j.places[row*span.Out+x:], &taps, j.in.Window().At(at[:2]...))
+			case len(taps.Offsets) == 0:
 				j.fillEmpty(dst[x*taps.DstStep:], &taps)
-				continue
+			default:
+				taps.Run(j.isa, dst[x*taps.DstStep:], tensor.Data[float32](j.in))
 			}
-			taps.Run(j.isa, dst[x*taps.DstStep:], tensor.Data[float32](j.in))
 		}
 	}
 }
@@ -99,6 +107,28 @@ func (j *pooling) window(offsets []int, plane int, strides [3]int, z, y, x int) 
 		}
 	}
 	return offsets
+}
+
+// findLargest also gives the places of the maxima, in a plane that starts at the given one.
+func (j *pooling) findLargest(dst []float32, places []int64, t *simd.Taps, plane int) {
+	src := tensor.Data[float32](j.in)
+	for i := range dst {
+		best, place := float32(math.Inf(-1)), plane-1
+		for _, offset := range t.Offsets {
+			best = max(best, src[i*t.SrcStep+offset])
+		}
+		for k := len(t.Offsets) - 1; k >= 0; k-- { // the first of equals, but the last NaN
+			at := i*t.SrcStep + t.Offsets[k]
+			if math.IsNaN(float64(src[at])) {
+				place = at
+				break
+			}
+			if math.Float32bits(src[at]+0) == math.Float32bits(best+0) { // a comparison of integers takes no branch
+				place = at
+			}
+		}
+		dst[i], places[i] = best, int64(place)
+	}
 }
 
 // fillEmpty writes the outputs whose windows hold only padding.

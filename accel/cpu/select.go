@@ -4,10 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
-	"github.com/bevrt/bevrt/tensor"
 )
 
 func topKKernel(b *Build, op std.TopK) ops.Kernel {
@@ -82,93 +80,4 @@ func (j *topK) skip(src []float32, i int, bar float32) int {
 		i++
 	}
 	return i
-}
-
-// gatherElementsKernel reads its data as they lie: a few elements are not worth a copy of all.
-func gatherElementsKernel(b *Build, op std.GatherElements) ops.Kernel {
-	b.In(0).Layout.Slack = ops.Strided
-	axis := std.Axis(op.Axis, b.In(0).Rank())
-	return ops.KernelFunc(func(c *ops.Call) error {
-		j := gatherElements{c.In(0), c.Out(0), c.Ints(1), axis}
-		if err := std.Positions(j.positions, j.src.Shape(), axis); err != nil {
-			return err
-		}
-		return For(c, Blocks(len(j.positions)/j.dst.Dim(-1), j.rowsPerTask()), j)
-	})
-}
-
-type gatherElements struct {
-	src, dst  *tensor.Tensor
-	positions []int
-	axis      int
-}
-
-// rowsPerTask allows for a cache line to be fetched for each element.
-func (j *gatherElements) rowsPerTask() int { return perTask(j.dst.Dim(-1) * lineValues) }
-
-func (j *gatherElements) Do(_ *Worker, index int) {
-	var strides, at axes
-	copy(strides[:], j.src.Window().Strides())
-	step, last := strides[j.axis], j.dst.Rank()-1
-	strides[j.axis] = 0
-	others, width := tensor.Strided(j.dst.Shape(), strides[:last+1], 0), j.dst.Dim(last)
-	dst, src := tensor.Data[float32](j.dst), tensor.Data[float32](j.src)
-	for row, end := Block(len(dst)/width, j.rowsPerTask(), index); row < end; row++ {
-		j.dst.Shape()[:last].Unravel(row, at[:])
-		start := others.At(at[:last]...)
-		for i, position := range j.positions[row*width:][:width] {
-			dst[row*width+i] = src[start+i*strides[last]+position*step]
-		}
-	}
-}
-
-func argReduceKernel(b *Build, op std.ArgReduce) ops.Kernel {
-	isa, order := b.ISA, keepOrder(b)
-	axis := std.Axis(op.Axis, len(order))
-	if !op.KeepDims {
-		b.Out(0).Layout.Order = orderWithout(order, 1<<axis)
-	}
-	at := slices.Index(order, axis)
-	return ops.KernelFunc(func(c *ops.Call) error {
-		x := c.In(0)
-		j := argReduce{lines{isa: isa, src: ops.Input[float32](c, 0), outer: extentOf(x, order[:at]), n: x.Dim(axis), inner: extentOf(x, order[at+1:])}, op, ops.Output[int64](c, 0)}
-		if j.inner == 1 {
-			return For(c, Blocks(j.outer, j.together()), j)
-		}
-		return For(c, j.outer*Blocks(j.inner, j.together()), j)
-	})
-}
-
-// argReduce finds the extreme of each line with vectors, and then looks for it.
-type argReduce struct {
-	lines
-	op     std.ArgReduce
-	places []int64
-}
-
-func (j *argReduce) Do(w *Worker, index int) {
-	var rows []float32
-	first, end := Block(j.outer, j.together(), index)
-	if j.inner == 1 {
-		rows = j.src[first*j.n : end*j.n]
-	} else {
-		var place simd.Grid
-		rows, place = j.transposed(w, index)
-		first = place.Offset/(j.n*j.inner)*j.inner + place.Offset%j.inner
-	}
-	extremes, fn := Scratch[float32](w, len(rows)/j.n), simd.Max
-	if j.op.Min {
-		fn = simd.Min
-	}
-	simd.FoldRows(j.isa, fn, extremes, rows, j.n, 1)
-	for i, extreme := range extremes {
-		row, at, step := rows[i*j.n:][:j.n], 0, 1
-		if j.op.SelectLastIndex {
-			at, step = j.n-1, -1
-		}
-		for row[at] != extreme && !math.IsNaN(float64(row[at])) {
-			at += step
-		}
-		j.places[first+i] = int64(at)
-	}
 }

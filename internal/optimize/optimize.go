@@ -27,7 +27,7 @@ type Options struct {
 	Unfused bool
 	// Integers says that the device has kernels for [ops.Quantized].
 	Integers bool
-	// OnHost says that it is the CPU, which also resizes levels and looks them up in tables.
+	// OnHost says that it is the CPU, which has rules of its own.
 	OnHost bool
 	// Logger, if set, receives each pass's effect at debug level.
 	Logger *slog.Logger
@@ -62,6 +62,9 @@ func Run(g *graph.Graph, options Options) error {
 	builtin := builtinRules
 	if options.Integers {
 		builtin = withIntegerRules(options)
+	}
+	if options.OnHost {
+		builtin = slices.Concat(hostRules, builtin)
 	}
 	for _, def := range slices.Concat(early, builtin, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {

@@ -118,10 +118,9 @@ func absorbRoundTrip(p ops.Patch) {
 func lowerRoundTrip(p ops.Patch) error {
 	op, ok := p.Node().Op.(ops.Dequantize)
 	if _, first, paired := ops.Producer[ops.Quantize](p.Node().Input(0)); ok && paired && first.Op == (ops.Quantize{To: op.From}) && p.Uses(first.Outputs[0]) == 1 {
-		constant := func(value float32) *graph.Value { return p.Const(tensor.Of([]float32{value})) }
 		q := op.From
-		levels := p.Add(std.Clip{}, p.Add(std.Binary{Fn: std.Div}, first.Inputs[0], constant(q.Step)), constant(float32(q.Low)), constant(float32(q.High)))
-		p.Replace(p.Add(std.Binary{Fn: std.Mul}, p.Add(std.Unary{Fn: std.Round}, levels), constant(q.Step)))
+		levels := p.Add(std.Clip{}, p.Add(std.Binary{Fn: std.Div}, first.Inputs[0], number(p, q.Step)), number(p, float32(q.Low)), number(p, float32(q.High)))
+		p.Replace(p.Add(std.Binary{Fn: std.Mul}, p.Add(std.Unary{Fn: std.Round}, levels), number(p, q.Step)))
 	}
 	return nil
 }

@@ -47,6 +47,35 @@ func foldRowsPortable(p *rowArgs) {
 	}
 }
 
+// MaxExtremeRows is the most rows that float32 can count.
+const MaxExtremeRows = 1 << 24
+
+// FindExtremes sets dst[j] to the first row in which column j of a matrix is NaN, or else has its
+// largest value times sign. The matrix has consecutive columns.
+func FindExtremes(isa ISA, dst, src []float32, from Grid, rows int, sign float32) {
+	low, high := from.bounds(rows, len(dst))
+	_, _ = src[low], src[high]
+	findExtremes(isa, &extremeArgs{dst: &dst[0], src: &src[from.Offset], stride: from.Row * floatSize, rows: rows, columns: len(dst), sign: sign})
+}
+
+type extremeArgs struct {
+	dst, src              *float32
+	stride, rows, columns int
+	sign                  float32
+}
+
+func findExtremesPortable(p *extremeArgs) {
+	for j, dst := 0, unsafe.Slice(p.dst, p.columns); j < len(dst); j++ {
+		best := float32(math.Inf(-1))
+		dst[j] = 0
+		for i := 0; i < p.rows && !math.IsNaN(float64(best)); i++ {
+			if x := rowOf(p.src, i, p.stride, p.columns)[j] * p.sign; !(x <= best) {
+				best, dst[j] = x, float32(i)
+			}
+		}
+	}
+}
+
 // Softmax works on each row of n values. dst may be src.
 func Softmax(isa ISA, dst, src []float32, n int) {
 	p := denseRows(dst, src, n, n)

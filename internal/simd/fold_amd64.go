@@ -38,6 +38,23 @@ func foldTapsAVX2(p *tapArgs)
 //go:noescape
 func foldTapsAVX512(p *tapArgs)
 
+func findExtremes(isa ISA, p *extremeArgs) {
+	switch isa {
+	case AVX2:
+		findExtremesAVX2(p)
+	case AVX512:
+		findExtremesAVX512(p)
+	default:
+		findExtremesPortable(p)
+	}
+}
+
+//go:noescape
+func findExtremesAVX2(p *extremeArgs)
+
+//go:noescape
+func findExtremesAVX512(p *extremeArgs)
+
 func softmaxRows(isa ISA, p *rowArgs) {
 	switch isa {
 	case AVX2:

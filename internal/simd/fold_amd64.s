@@ -2226,6 +2226,186 @@ end1:
 	VZEROUPPER
 	RET
 
+// func findExtremesAVX2(p *byte)
+// Requires: AVX, MMX+
+TEXT ·findExtremesAVX2(SB), $0-8
+	MOVQ         p+0(FP), AX
+	VBROADCASTSS extremeArgs_sign+0(AX), Y0
+	VBROADCASTSS bits3f800000<>+0(SB), Y1
+	MOVQ         $+0, CX
+	MOVQ         extremeArgs_columns+0(AX), DX
+	CMPQ         DX, $+8
+	JLT          end1
+
+loop2:
+	NOP
+	MOVQ         extremeArgs_src+0(AX), BX
+	ADDQ         CX, BX
+	VBROADCASTSS bitsff800000<>+0(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	MOVQ         extremeArgs_rows+0(AX), SI
+
+loop3:
+	NOP
+	PREFETCHT0 128(BX)
+	VMOVUPS    (BX), Y5
+	VMULPS     Y0, Y5, Y5
+	VCMPPS     $0x12, Y2, Y5, Y6
+	VBLENDVPS  Y6, Y3, Y4, Y6
+	VCMPPS     $0x00, Y2, Y2, Y7
+	VBLENDVPS  Y7, Y6, Y3, Y3
+	VMOVAPS    Y3, Y3
+	VCMPPS     $0x04, Y5, Y5, Y6
+	VMAXPS     Y2, Y5, Y2
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	VADDPS     Y1, Y4, Y4
+	ADDQ       extremeArgs_stride+0(AX), BX
+	SUBQ       $+1, SI
+	CMPQ       SI, $+0
+	JGT        loop3
+	MOVQ       extremeArgs_dst+0(AX), BX
+	VMOVUPS    Y3, (BX)(CX*1)
+	ADDQ       $+32, CX
+	SUBQ       $+8, DX
+	CMPQ       DX, $+8
+	JGE        loop2
+
+end1:
+	NOP
+	CMPQ         DX, $+0
+	JLE          end4
+	NEGQ         DX
+	LEAQ         tails<>+0(SB), BX
+	VMOVUPS      32(BX)(DX*4), Y2
+	MOVQ         extremeArgs_src+0(AX), DX
+	ADDQ         CX, DX
+	VBROADCASTSS bitsff800000<>+0(SB), Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	MOVQ         extremeArgs_rows+0(AX), BX
+
+loop5:
+	NOP
+	PREFETCHT0 128(DX)
+	VMASKMOVPS (DX), Y2, Y6
+	VMULPS     Y0, Y6, Y6
+	VCMPPS     $0x12, Y3, Y6, Y7
+	VBLENDVPS  Y7, Y4, Y5, Y7
+	VCMPPS     $0x00, Y3, Y3, Y8
+	VBLENDVPS  Y8, Y7, Y4, Y4
+	VMOVAPS    Y4, Y4
+	VCMPPS     $0x04, Y6, Y6, Y7
+	VMAXPS     Y3, Y6, Y3
+	VBLENDVPS  Y7, Y6, Y3, Y3
+	VMOVAPS    Y3, Y3
+	VADDPS     Y1, Y5, Y5
+	ADDQ       extremeArgs_stride+0(AX), DX
+	SUBQ       $+1, BX
+	CMPQ       BX, $+0
+	JGT        loop5
+	MOVQ       extremeArgs_dst+0(AX), AX
+	VMASKMOVPS Y4, Y2, (AX)(CX*1)
+
+end4:
+	NOP
+	VZEROUPPER
+	RET
+
+// func findExtremesAVX512(p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·findExtremesAVX512(SB), $0-8
+	MOVQ         p+0(FP), AX
+	VBROADCASTSS extremeArgs_sign+0(AX), Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z1
+	MOVQ         $+0, CX
+	MOVQ         extremeArgs_columns+0(AX), DX
+	CMPQ         DX, $+16
+	JLT          end1
+
+loop2:
+	NOP
+	MOVQ         extremeArgs_src+0(AX), BX
+	ADDQ         CX, BX
+	VBROADCASTSS bitsff800000<>+0(SB), Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	MOVQ         extremeArgs_rows+0(AX), SI
+
+loop3:
+	NOP
+	PREFETCHT0 128(BX)
+	VMOVUPS    (BX), Z5
+	VMULPS     Z0, Z5, Z5
+	VCMPPS     $0x12, Z2, Z5, K1
+	VMOVAPS    Z4, Z6
+	VMOVAPS    Z3, K1, Z6
+	VCMPPS     $0x00, Z2, Z2, K1
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z6, K1, Z3
+	VMOVAPS    Z3, Z3
+	VCMPPS     $0x04, Z5, Z5, K1
+	VMAXPS     Z2, Z5, Z2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K1, Z2
+	VMOVAPS    Z2, Z2
+	VADDPS     Z1, Z4, Z4
+	ADDQ       extremeArgs_stride+0(AX), BX
+	SUBQ       $+1, SI
+	CMPQ       SI, $+0
+	JGT        loop3
+	MOVQ       extremeArgs_dst+0(AX), BX
+	VMOVUPS    Z3, (BX)(CX*1)
+	ADDQ       $+64, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        loop2
+
+end1:
+	NOP
+	CMPQ         DX, $+0
+	JLE          end4
+	MOVQ         $-1, BX
+	BZHIQ        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         extremeArgs_src+0(AX), DX
+	ADDQ         CX, DX
+	VBROADCASTSS bitsff800000<>+0(SB), Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	MOVQ         extremeArgs_rows+0(AX), BX
+
+loop5:
+	NOP
+	PREFETCHT0 128(DX)
+	VMOVUPS.Z  (DX), K1, Z5
+	VMULPS     Z0, Z5, Z5
+	VCMPPS     $0x12, Z2, Z5, K2
+	VMOVAPS    Z4, Z6
+	VMOVAPS    Z3, K2, Z6
+	VCMPPS     $0x00, Z2, Z2, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z6, K2, Z3
+	VMOVAPS    Z3, Z3
+	VCMPPS     $0x04, Z5, Z5, K2
+	VMAXPS     Z2, Z5, Z2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
+	VADDPS     Z1, Z4, Z4
+	ADDQ       extremeArgs_stride+0(AX), DX
+	SUBQ       $+1, BX
+	CMPQ       BX, $+0
+	JGT        loop5
+	MOVQ       extremeArgs_dst+0(AX), AX
+	VMOVUPS    Z3, K1, (AX)(CX*1)
+
+end4:
+	NOP
+	VZEROUPPER
+	RET
+
 // func softmaxRowsAVX2(p *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·softmaxRowsAVX2(SB), $0-8

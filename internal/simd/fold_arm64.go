@@ -28,6 +28,18 @@ func foldTaps(isa ISA, p *tapArgs) {
 //go:noescape
 func foldTapsNEON(p *tapArgs)
 
+func findExtremes(isa ISA, p *extremeArgs) {
+	switch isa {
+	case NEON:
+		findExtremesNEON(p)
+	default:
+		findExtremesPortable(p)
+	}
+}
+
+//go:noescape
+func findExtremesNEON(p *extremeArgs)
+
 func softmaxRows(isa ISA, p *rowArgs) {
 	switch isa {
 	case NEON:

@@ -1201,6 +1201,109 @@ part70:
 	VST1 V1.S[2], (R10)
 	B done71
 
+TEXT ·findExtremesNEON(SB), $0-8
+	MOVD $constants<>(SB), R0
+	MOVD p+0(FP), R1
+	ADD $(extremeArgs_sign+0), R1, R2
+	VLD1R (R2), [V0.S4]
+	FMOVQ 32(R0), F1
+	MOVD $0, R2
+	MOVD extremeArgs_columns+0(R1), R3
+	CMP $4, R3
+	BLT end1
+loop2:
+	MOVD extremeArgs_src+0(R1), R4
+	ADD R2, R4, R4
+	FMOVQ 48(R0), F2
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	MOVD extremeArgs_rows+0(R1), R5
+loop3:
+	PRFM 128(R4), PLDL1KEEP
+	FMOVQ 0(R4), F5
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e25e446 // fcmge v6.4s, v2.4s, v5.4s
+	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
+	WORD $0x4e22e447 // fcmeq v7.4s, v2.4s, v2.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V3.B16
+	WORD $0x4e25e4a6 // fcmeq v6.4s, v5.4s, v5.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x4e25f442 // fmax v2.4s, v2.4s, v5.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	MOVD extremeArgs_stride+0(R1), R6
+	ADD R6, R4, R4
+	SUB $1, R5, R5
+	CMP $0, R5
+	BGT loop3
+	MOVD extremeArgs_dst+0(R1), R4
+	WORD $0x3ca26883 // str q3, [x4, x2]
+	ADD $16, R2, R2
+	SUB $4, R3, R3
+	CMP $4, R3
+	BGE loop2
+end1:
+	CMP $0, R3
+	BLE end4
+	MOVD extremeArgs_src+0(R1), R4
+	ADD R2, R4, R4
+	FMOVQ 48(R0), F2
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	MOVD extremeArgs_rows+0(R1), R0
+loop5:
+	PRFM 128(R4), PLDL1KEEP
+	TBZ $2, R3, part6
+	FMOVQ 0(R4), F5
+done7:
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e25e446 // fcmge v6.4s, v2.4s, v5.4s
+	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
+	WORD $0x4e22e447 // fcmeq v7.4s, v2.4s, v2.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V3.B16
+	WORD $0x4e25e4a6 // fcmeq v6.4s, v5.4s, v5.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x4e25f442 // fmax v2.4s, v2.4s, v5.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	MOVD extremeArgs_stride+0(R1), R5
+	ADD R5, R4, R4
+	SUB $1, R0, R0
+	CMP $0, R0
+	BGT loop5
+	MOVD extremeArgs_dst+0(R1), R0
+	TBZ $2, R3, part8
+	WORD $0x3ca26803 // str q3, [x0, x2]
+done9:
+end4:
+	RET
+part6:
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	CBZ R3, done7
+	FMOVS 0(R4), F5
+	TBZ $1, R3, done7
+	FMOVD 0(R4), F5
+	TBZ $0, R3, done7
+	ADD $(8), R4, R5
+	VLD1 (R5), V5.S[2]
+	B done7
+part8:
+	CBZ R3, done9
+	ADD R2<<0, R0, R1
+	FMOVS F3, 0(R1)
+	TBZ $1, R3, done9
+	ADD R2<<0, R0, R1
+	FMOVD F3, 0(R1)
+	TBZ $0, R3, done9
+	ADD R2<<0, R0, R0
+	ADD $(8), R0, R0
+	VST1 V3.S[2], (R0)
+	B done9
+
 TEXT ·softmaxRowsNEON(SB), $0-8
 	MOVD $constants<>(SB), R0
 	MOVD p+0(FP), R1

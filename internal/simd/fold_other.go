@@ -12,6 +12,10 @@ func foldTaps(_ ISA, p *tapArgs) {
 	foldTapsPortable(p)
 }
 
+func findExtremes(_ ISA, p *extremeArgs) {
+	findExtremesPortable(p)
+}
+
 func softmaxRows(_ ISA, p *rowArgs) {
 	softmaxRowsPortable(p)
 }

@@ -71,6 +71,7 @@ func mapValuesPortable(p *mapArgs) {
 var unaries = [...]func(float64) float64{
 	Abs: math.Abs, Sqrt: math.Sqrt, Round: math.RoundToEven, Floor: math.Floor, Ceil: math.Ceil,
 	Exp: math.Exp, Log: math.Log, Tanh: math.Tanh, Erf: math.Erf, Sin: math.Sin, Cos: math.Cos,
+	Expm1: math.Expm1, Log1p: math.Log1p, Atan: math.Atan,
 	Sigmoid:   func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 	Swish:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
 	HardSwish: func(x float64) float64 { return x * min(max(x/6+0.5, 0), 1) },
@@ -107,6 +108,9 @@ func NarrowToHalves(isa ISA, dst []uint16, src []float32) { convert(isa, dst, sr
 // WidenBytes converts unsigned bytes.
 func WidenBytes(isa ISA, dst []float32, src []uint8) { convert(isa, dst, src, widenBytes) }
 
+// NarrowToBytes converts whole numbers from 0 to 255.
+func NarrowToBytes(isa ISA, dst []uint8, src []float32) { convert(isa, dst, src, narrowToBytes) }
+
 // convert gives the whole vectors to the assembly, and the rest to its portable twin.
 func convert[To, From any](isa ISA, dst []To, src []From, kernel func(ISA, *To, *From, int)) {
 	src = src[:len(dst)]
@@ -137,5 +141,12 @@ func widenBytesPortable(dst *float32, src *uint8, n int) {
 	to := unsafe.Slice(dst, n)
 	for i, b := range unsafe.Slice(src, n) {
 		to[i] = float32(b)
+	}
+}
+
+func narrowToBytesPortable(dst *uint8, src *float32, n int) {
+	to := unsafe.Slice(dst, n)
+	for i, x := range unsafe.Slice(src, n) {
+		to[i] = uint8(x)
 	}
 }

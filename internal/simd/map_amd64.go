@@ -71,3 +71,20 @@ func widenBytesAVX2(dst *float32, src *uint8, n int)
 
 //go:noescape
 func widenBytesAVX512(dst *float32, src *uint8, n int)
+
+func narrowToBytes(isa ISA, dst *uint8, src *float32, n int) {
+	switch isa {
+	case AVX2:
+		narrowToBytesAVX2(dst, src, n)
+	case AVX512:
+		narrowToBytesAVX512(dst, src, n)
+	default:
+		narrowToBytesPortable(dst, src, n)
+	}
+}
+
+//go:noescape
+func narrowToBytesAVX2(dst *uint8, src *float32, n int)
+
+//go:noescape
+func narrowToBytesAVX512(dst *uint8, src *float32, n int)

@@ -1007,13 +1007,418 @@ end72:
 	CMPQ mapArgs_fn+0(AX), $+18
 	JNE  end76
 
-	// Sigmoid
+	// Expm1
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
 	JLT  end77
 
 loop78:
+	NOP
+	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS bits3f400000<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBROADCASTSS bits37d2aaae<>+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VBROADCASTSS bits39535315<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3ab607b1<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3c0883eb<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3d2aaaae<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3e2aaab3<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3f000000<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS bitsc2d20000<>+0(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS bits42b40000<>+0(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
+	VMULPS       Y3, Y0, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VMOVAPS      Y0, Y0
+	VBROADCASTSS bits3f317218<>+0(SB), Y4
+	VFNMADD231PS Y4, Y3, Y0
+	VBROADCASTSS bitsb102e308<>+0(SB), Y4
+	VFNMADD231PS Y4, Y3, Y0
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSS bits3c091ec1<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS bits3f000000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS bits3f800000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS bits3f800000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VCVTPS2DQ    Y3, Y0
+	VPSRAD       $0x01, Y0, Y3
+	VPSLLD       $0x17, Y3, Y5
+	VBROADCASTSS bits3f800000<>+0(SB), Y6
+	VPADDD       Y6, Y5, Y5
+	VMULPS       Y5, Y4, Y4
+	VPSUBD       Y3, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VPADDD       Y3, Y0, Y0
+	VMULPS       Y0, Y4, Y0
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VSUBPS       Y3, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*1)
+	ADDQ         $+32, SI
+	SUBQ         $+8, DI
+	CMPQ         DI, $+8
+	JGE          loop78
+
+end77:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end79
+	NEGQ         DI
+	LEAQ         tails<>+0(SB), R8
+	VMOVUPS      32(R8)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS bits3f400000<>+0(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBROADCASTSS bits37d2aaae<>+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VBROADCASTSS bits39535315<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3ab607b1<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3c0883eb<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3d2aaaae<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3e2aaab3<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3f000000<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS bitsc2d20000<>+0(SB), Y4
+	VMAXPS       Y1, Y4, Y1
+	VBROADCASTSS bits42b40000<>+0(SB), Y4
+	VMINPS       Y1, Y4, Y1
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VROUNDPS     $0x08, Y4, Y4
+	VMOVAPS      Y1, Y1
+	VBROADCASTSS bits3f317218<>+0(SB), Y5
+	VFNMADD231PS Y5, Y4, Y1
+	VBROADCASTSS bitsb102e308<>+0(SB), Y5
+	VFNMADD231PS Y5, Y4, Y1
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits3c091ec1<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits3f000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VCVTPS2DQ    Y4, Y1
+	VPSRAD       $0x01, Y1, Y4
+	VPSLLD       $0x17, Y4, Y6
+	VBROADCASTSS bits3f800000<>+0(SB), Y7
+	VPADDD       Y7, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VPSUBD       Y4, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VPADDD       Y4, Y1, Y1
+	VMULPS       Y1, Y5, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VSUBPS       Y4, Y1, Y1
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
+
+end79:
+	NOP
+
+end76:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+19
+	JNE  end80
+
+	// Log1p
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+8
+	JLT  end81
+
+loop82:
+	NOP
+	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3f800000<>+0(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
+	VCMPPS       $0x00, Y0, Y0, Y2
+	VANDPS       Y2, Y0, Y0
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VBROADCASTSS bits00800000<>+0(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBROADCASTSS bits4b000000<>+0(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VBLENDVPS    Y3, Y4, Y1, Y4
+	VBROADCASTSS bits3f3504f3<>+0(SB), Y5
+	VPSUBD       Y5, Y4, Y5
+	VPSRAD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y5, Y6
+	VPSUBD       Y6, Y4, Y4
+	VSUBPS       Y2, Y4, Y6
+	VADDPS       Y2, Y4, Y2
+	VDIVPS       Y2, Y6, Y2
+	VMULPS       Y2, Y2, Y4
+	VBROADCASTSS bits3e99367f<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits3eccabd6<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits3f2aaac4<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits40000000<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VMULPS       Y6, Y2, Y2
+	VCVTDQ2PS    Y5, Y4
+	VBROADCASTSS bits41b80000<>+0(SB), Y5
+	VANDPS       Y3, Y5, Y3
+	VSUBPS       Y3, Y4, Y3
+	VBROADCASTSS bits3f317218<>+0(SB), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS bits7f800000<>+0(SB), Y3
+	VCMPPS       $0x15, Y3, Y1, Y4
+	VBLENDVPS    Y4, Y1, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VBROADCASTSS bits7fc00000<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x00, Y4, Y1, Y1
+	VBROADCASTSS bits80000000<>+0(SB), Y4
+	VXORPS       Y4, Y3, Y3
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*1)
+	ADDQ         $+32, SI
+	SUBQ         $+8, DI
+	CMPQ         DI, $+8
+	JGE          loop82
+
+end81:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end83
+	NEGQ         DI
+	LEAQ         tails<>+0(SB), R8
+	VMOVUPS      32(R8)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VDIVPS       Y2, Y1, Y1
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VANDPS       Y3, Y1, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VBROADCASTSS bits00800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBROADCASTSS bits4b000000<>+0(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VBLENDVPS    Y4, Y5, Y2, Y5
+	VBROADCASTSS bits3f3504f3<>+0(SB), Y6
+	VPSUBD       Y6, Y5, Y6
+	VPSRAD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VPSUBD       Y7, Y5, Y5
+	VSUBPS       Y3, Y5, Y7
+	VADDPS       Y3, Y5, Y3
+	VDIVPS       Y3, Y7, Y3
+	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS bits3e99367f<>+0(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSS bits3eccabd6<>+0(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS bits3f2aaac4<>+0(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS bits40000000<>+0(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VMULPS       Y7, Y3, Y3
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS bits41b80000<>+0(SB), Y6
+	VANDPS       Y4, Y6, Y4
+	VSUBPS       Y4, Y5, Y4
+	VBROADCASTSS bits3f317218<>+0(SB), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VBROADCASTSS bits7f800000<>+0(SB), Y4
+	VCMPPS       $0x15, Y4, Y2, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y3
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x11, Y5, Y2, Y5
+	VBROADCASTSS bits7fc00000<>+0(SB), Y6
+	VBLENDVPS    Y5, Y6, Y3, Y3
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x00, Y5, Y2, Y2
+	VBROADCASTSS bits80000000<>+0(SB), Y5
+	VXORPS       Y5, Y4, Y4
+	VBLENDVPS    Y2, Y4, Y3, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
+
+end83:
+	NOP
+
+end80:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+20
+	JNE  end84
+
+	// Atan
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+8
+	JLT  end85
+
+loop86:
+	NOP
+	VMOVUPS      (DX), Y0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMINPS       Y1, Y2, Y3
+	VMAXPS       Y1, Y2, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS bitsbadef9cc<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits3c2bd464<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bitsbcf8a479<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits3d69d6bd<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bitsbdab009b<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits3ddfe4f4<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bitsbe1205c7<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits3e4cc7c1<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bitsbeaaaa98<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VMULPS       Y5, Y3, Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBROADCASTSS bits3fc90fdb<>+0(SB), Y2
+	VSUBPS       Y3, Y2, Y2
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VBROADCASTSS bits80000000<>+0(SB), Y2
+	VANDPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	VMOVUPS      Y0, (CX)(SI*1)
+	ADDQ         $+32, SI
+	SUBQ         $+8, DI
+	CMPQ         DI, $+8
+	JGE          loop86
+
+end85:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end87
+	NEGQ         DI
+	LEAQ         tails<>+0(SB), R8
+	VMOVUPS      32(R8)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VMINPS       Y2, Y3, Y4
+	VMAXPS       Y2, Y3, Y5
+	VDIVPS       Y5, Y4, Y4
+	VMULPS       Y4, Y4, Y5
+	VBROADCASTSS bitsbadef9cc<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits3c2bd464<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bitsbcf8a479<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bits3d69d6bd<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bitsbdab009b<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bits3ddfe4f4<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bitsbe1205c7<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bits3e4cc7c1<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bitsbeaaaa98<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS bits3f800000<>+0(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VMULPS       Y6, Y4, Y4
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBROADCASTSS bits3fc90fdb<>+0(SB), Y3
+	VSUBPS       Y4, Y3, Y3
+	VBLENDVPS    Y2, Y4, Y3, Y2
+	VBROADCASTSS bits80000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VORPS        Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
+
+end87:
+	NOP
+
+end84:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+21
+	JNE  end88
+
+	// Sigmoid
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+8
+	JLT  end89
+
+loop90:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1067,12 +1472,12 @@ loop78:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop78
+	JGE          loop90
 
-end77:
+end89:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end79
+	JLE          end91
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1126,21 +1531,21 @@ end77:
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end79:
+end91:
 	NOP
 
-end76:
+end88:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+19
-	JNE  end80
+	CMPQ mapArgs_fn+0(AX), $+22
+	JNE  end92
 
 	// Tanh
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end81
+	JLT  end93
 
-loop82:
+loop94:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1214,12 +1619,12 @@ loop82:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop82
+	JGE          loop94
 
-end81:
+end93:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end83
+	JLE          end95
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1293,21 +1698,21 @@ end81:
 	VBLENDVPS    Y2, Y4, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end83:
+end95:
 	NOP
 
-end80:
+end92:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+20
-	JNE  end84
+	CMPQ mapArgs_fn+0(AX), $+23
+	JNE  end96
 
 	// Erf
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end85
+	JLT  end97
 
-loop86:
+loop98:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1401,12 +1806,12 @@ loop86:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop86
+	JGE          loop98
 
-end85:
+end97:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end87
+	JLE          end99
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1500,21 +1905,21 @@ end85:
 	VBLENDVPS    Y2, Y4, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end87:
+end99:
 	NOP
 
-end84:
+end96:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+21
-	JNE  end88
+	CMPQ mapArgs_fn+0(AX), $+24
+	JNE  end100
 
 	// Sin
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end89
+	JLT  end101
 
-loop90:
+loop102:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1554,12 +1959,12 @@ loop90:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop90
+	JGE          loop102
 
-end89:
+end101:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end91
+	JLE          end103
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1599,21 +2004,21 @@ end89:
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end91:
+end103:
 	NOP
 
-end88:
+end100:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+22
-	JNE  end92
+	CMPQ mapArgs_fn+0(AX), $+25
+	JNE  end104
 
 	// Cos
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end93
+	JLT  end105
 
-loop94:
+loop106:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1653,12 +2058,12 @@ loop94:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop94
+	JGE          loop106
 
-end93:
+end105:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end95
+	JLE          end107
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1698,21 +2103,21 @@ end93:
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end95:
+end107:
 	NOP
 
-end92:
+end104:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+23
-	JNE  end96
+	CMPQ mapArgs_fn+0(AX), $+26
+	JNE  end108
 
 	// Swish
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end97
+	JLT  end109
 
-loop98:
+loop110:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1755,12 +2160,12 @@ loop98:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop98
+	JGE          loop110
 
-end97:
+end109:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end99
+	JLE          end111
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1803,21 +2208,21 @@ end97:
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end99:
+end111:
 	NOP
 
-end96:
+end108:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+24
-	JNE  end100
+	CMPQ mapArgs_fn+0(AX), $+27
+	JNE  end112
 
 	// HardSwish
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+8
-	JLT  end101
+	JLT  end113
 
-loop102:
+loop114:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1835,12 +2240,12 @@ loop102:
 	ADDQ         $+32, SI
 	SUBQ         $+8, DI
 	CMPQ         DI, $+8
-	JGE          loop102
+	JGE          loop114
 
-end101:
+end113:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end103
+	JLE          end115
 	NEGQ         DI
 	LEAQ         tails<>+0(SB), R8
 	VMOVUPS      32(R8)(DI*4), Y0
@@ -1858,21 +2263,21 @@ end101:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end103:
+end115:
 	NOP
 
-end100:
+end112:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+25
-	JNE  end104
+	CMPQ mapArgs_fn+0(AX), $+28
+	JNE  end116
 
 	// Gelu
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), AX
 	CMPQ AX, $+8
-	JLT  end105
+	JLT  end117
 
-loop106:
+loop118:
 	NOP
 	VMOVUPS      (DX), Y0
 	PREFETCHT0   2048(DX)
@@ -1941,12 +2346,12 @@ loop106:
 	ADDQ         $+32, SI
 	SUBQ         $+8, AX
 	CMPQ         AX, $+8
-	JGE          loop106
+	JGE          loop118
 
-end105:
+end117:
 	NOP
 	CMPQ         AX, $+0
-	JLE          end107
+	JLE          end119
 	NEGQ         AX
 	LEAQ         tails<>+0(SB), DI
 	VMOVUPS      32(DI)(AX*4), Y0
@@ -2015,10 +2420,10 @@ end105:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(SI*1)
 
-end107:
+end119:
 	NOP
 
-end104:
+end116:
 	NOP
 	VZEROUPPER
 	RET
@@ -2109,6 +2514,57 @@ GLOBL bits7fc00000<>(SB), RODATA|NOPTR, $4
 
 DATA bits80000000<>+0(SB)/4, $0x80000000
 GLOBL bits80000000<>(SB), RODATA|NOPTR, $4
+
+DATA bits3f400000<>+0(SB)/4, $0x3f400000
+GLOBL bits3f400000<>(SB), RODATA|NOPTR, $4
+
+DATA bits37d2aaae<>+0(SB)/4, $0x37d2aaae
+GLOBL bits37d2aaae<>(SB), RODATA|NOPTR, $4
+
+DATA bits39535315<>+0(SB)/4, $0x39535315
+GLOBL bits39535315<>(SB), RODATA|NOPTR, $4
+
+DATA bits3ab607b1<>+0(SB)/4, $0x3ab607b1
+GLOBL bits3ab607b1<>(SB), RODATA|NOPTR, $4
+
+DATA bits3c0883eb<>+0(SB)/4, $0x3c0883eb
+GLOBL bits3c0883eb<>(SB), RODATA|NOPTR, $4
+
+DATA bits3d2aaaae<>+0(SB)/4, $0x3d2aaaae
+GLOBL bits3d2aaaae<>(SB), RODATA|NOPTR, $4
+
+DATA bits3e2aaab3<>+0(SB)/4, $0x3e2aaab3
+GLOBL bits3e2aaab3<>(SB), RODATA|NOPTR, $4
+
+DATA bitsbadef9cc<>+0(SB)/4, $0xbadef9cc
+GLOBL bitsbadef9cc<>(SB), RODATA|NOPTR, $4
+
+DATA bits3c2bd464<>+0(SB)/4, $0x3c2bd464
+GLOBL bits3c2bd464<>(SB), RODATA|NOPTR, $4
+
+DATA bitsbcf8a479<>+0(SB)/4, $0xbcf8a479
+GLOBL bitsbcf8a479<>(SB), RODATA|NOPTR, $4
+
+DATA bits3d69d6bd<>+0(SB)/4, $0x3d69d6bd
+GLOBL bits3d69d6bd<>(SB), RODATA|NOPTR, $4
+
+DATA bitsbdab009b<>+0(SB)/4, $0xbdab009b
+GLOBL bitsbdab009b<>(SB), RODATA|NOPTR, $4
+
+DATA bits3ddfe4f4<>+0(SB)/4, $0x3ddfe4f4
+GLOBL bits3ddfe4f4<>(SB), RODATA|NOPTR, $4
+
+DATA bitsbe1205c7<>+0(SB)/4, $0xbe1205c7
+GLOBL bitsbe1205c7<>(SB), RODATA|NOPTR, $4
+
+DATA bits3e4cc7c1<>+0(SB)/4, $0x3e4cc7c1
+GLOBL bits3e4cc7c1<>(SB), RODATA|NOPTR, $4
+
+DATA bitsbeaaaa98<>+0(SB)/4, $0xbeaaaa98
+GLOBL bitsbeaaaa98<>(SB), RODATA|NOPTR, $4
+
+DATA bits3fc90fdb<>+0(SB)/4, $0x3fc90fdb
+GLOBL bits3fc90fdb<>(SB), RODATA|NOPTR, $4
 
 DATA bits3f19999a<>+0(SB)/4, $0x3f19999a
 GLOBL bits3f19999a<>(SB), RODATA|NOPTR, $4
@@ -3265,13 +3721,410 @@ end72:
 	CMPQ mapArgs_fn+0(AX), $+18
 	JNE  end76
 
-	// Sigmoid
+	// Expm1
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+16
 	JLT  end77
 
 loop78:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f400000<>+0(SB), Z2
+	VCMPPS       $0x11, Z2, Z1, K1
+	VBROADCASTSS bits37d2aaae<>+0(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS bits39535315<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3ab607b1<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3c0883eb<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3d2aaaae<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3e2aaab3<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3f000000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VBROADCASTSS bits42b40000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMOVAPS      Z0, Z0
+	VBROADCASTSS bits3f317218<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsb102e308<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f000000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VSCALEFPS    Z2, Z3, Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K1, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop78
+
+end77:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end79
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f400000<>+0(SB), Z2
+	VCMPPS       $0x11, Z2, Z1, K2
+	VBROADCASTSS bits37d2aaae<>+0(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS bits39535315<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3ab607b1<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3c0883eb<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3d2aaaae<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3e2aaab3<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3f000000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VBROADCASTSS bits42b40000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VMOVAPS      Z0, Z0
+	VBROADCASTSS bits3f317218<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsb102e308<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f000000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z0, Z3
+	VSCALEFPS    Z2, Z3, Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K2, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end79:
+	NOP
+
+end76:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+19
+	JNE  end80
+
+	// Log1p
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end81
+
+loop82:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3f800000<>+0(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VDIVPS       Z1, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits00800000<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K1
+	VBROADCASTSS bits4b000000<>+0(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VMOVAPS      Z1, Z4
+	VMOVAPS      Z3, K1, Z4
+	VBROADCASTSS bits3f3504f3<>+0(SB), Z3
+	VPSUBD       Z3, Z4, Z3
+	VPSRAD       $0x17, Z3, Z3
+	VPSLLD       $0x17, Z3, Z5
+	VPSUBD       Z5, Z4, Z4
+	VSUBPS       Z2, Z4, Z5
+	VADDPS       Z2, Z4, Z2
+	VDIVPS       Z2, Z5, Z2
+	VMULPS       Z2, Z2, Z4
+	VBROADCASTSS bits3e99367f<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3eccabd6<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3f2aaac4<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits40000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VMULPS       Z5, Z2, Z2
+	VCVTDQ2PS    Z3, Z3
+	VBROADCASTSS bits41b80000<>+0(SB), Z4
+	VMOVAPS.Z    Z4, K1, Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS bits3f317218<>+0(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS bits7f800000<>+0(SB), Z3
+	VCMPPS       $0x15, Z3, Z1, K1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K1, Z2
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x11, Z4, Z1, K1
+	VBROADCASTSS bits7fc00000<>+0(SB), Z4
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z4, K1, Z2
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x00, Z4, Z1, K1
+	VBROADCASTSS bits80000000<>+0(SB), Z1
+	VXORPS       Z1, Z3, Z1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K1, Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop82
+
+end81:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end83
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3f800000<>+0(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VDIVPS       Z1, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VMOVAPS.Z    Z0, K2, Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits00800000<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K2
+	VBROADCASTSS bits4b000000<>+0(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VMOVAPS      Z1, Z4
+	VMOVAPS      Z3, K2, Z4
+	VBROADCASTSS bits3f3504f3<>+0(SB), Z3
+	VPSUBD       Z3, Z4, Z3
+	VPSRAD       $0x17, Z3, Z3
+	VPSLLD       $0x17, Z3, Z5
+	VPSUBD       Z5, Z4, Z4
+	VSUBPS       Z2, Z4, Z5
+	VADDPS       Z2, Z4, Z2
+	VDIVPS       Z2, Z5, Z2
+	VMULPS       Z2, Z2, Z4
+	VBROADCASTSS bits3e99367f<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3eccabd6<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3f2aaac4<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits40000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VMULPS       Z5, Z2, Z2
+	VCVTDQ2PS    Z3, Z3
+	VBROADCASTSS bits41b80000<>+0(SB), Z4
+	VMOVAPS.Z    Z4, K2, Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS bits3f317218<>+0(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS bits7f800000<>+0(SB), Z3
+	VCMPPS       $0x15, Z3, Z1, K2
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K2, Z2
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x11, Z4, Z1, K2
+	VBROADCASTSS bits7fc00000<>+0(SB), Z4
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z4, K2, Z2
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x00, Z4, Z1, K2
+	VBROADCASTSS bits80000000<>+0(SB), Z1
+	VXORPS       Z1, Z3, Z1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K2, Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end83:
+	NOP
+
+end80:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+20
+	JNE  end84
+
+	// Atan
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end85
+
+loop86:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z3
+	VMAXPS       Z1, Z2, Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z3, Z3, Z4
+	VBROADCASTSS bitsbadef9cc<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3c2bd464<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbcf8a479<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3d69d6bd<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbdab009b<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3ddfe4f4<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbe1205c7<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3e4cc7c1<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbeaaaa98<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VMULPS       Z5, Z3, Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VBROADCASTSS bits3fc90fdb<>+0(SB), Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMOVAPS      Z3, K1, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop86
+
+end85:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end87
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z3
+	VMAXPS       Z1, Z2, Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z3, Z3, Z4
+	VBROADCASTSS bitsbadef9cc<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3c2bd464<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbcf8a479<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3d69d6bd<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbdab009b<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3ddfe4f4<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbe1205c7<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3e4cc7c1<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bitsbeaaaa98<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VMULPS       Z5, Z3, Z3
+	VCMPPS       $0x11, Z2, Z1, K2
+	VBROADCASTSS bits3fc90fdb<>+0(SB), Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVAPS      Z1, Z1
+	VMOVAPS      Z3, K2, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end87:
+	NOP
+
+end84:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+21
+	JNE  end88
+
+	// Sigmoid
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end89
+
+loop90:
 	NOP
 	VMOVUPS      (DX), Z0
 	PREFETCHT0   2048(DX)
@@ -3316,12 +4169,12 @@ loop78:
 	ADDQ         $+64, SI
 	SUBQ         $+16, DI
 	CMPQ         DI, $+16
-	JGE          loop78
+	JGE          loop90
 
-end77:
+end89:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end79
+	JLE          end91
 	MOVQ         $-1, R8
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
@@ -3366,443 +4219,6 @@ end77:
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*1)
 
-end79:
-	NOP
-
-end76:
-	NOP
-	CMPQ mapArgs_fn+0(AX), $+19
-	JNE  end80
-
-	// Tanh
-	MOVQ $+0, SI
-	MOVQ mapArgs_n+0(AX), DI
-	CMPQ DI, $+16
-	JLT  end81
-
-loop82:
-	NOP
-	VMOVUPS      (DX), Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VBROADCASTSS bits40000000<>+0(SB), Z3
-	VADDPS       Z1, Z1, Z4
-	VBROADCASTSS bitsc2d20000<>+0(SB), Z5
-	VMAXPS       Z4, Z5, Z4
-	VBROADCASTSS bits42b40000<>+0(SB), Z5
-	VMINPS       Z4, Z5, Z4
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z5
-	VMULPS       Z5, Z4, Z5
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMOVAPS      Z4, Z4
-	VBROADCASTSS bits3f317218<>+0(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS bitsb102e308<>+0(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS bits3ab6a18b<>+0(SB), Z6
-	VMOVAPS      Z6, Z6
-	VBROADCASTSS bits3c091ec1<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3d2aaa75<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VSCALEFPS    Z5, Z6, Z4
-	VADDPS       Z2, Z4, Z4
-	VDIVPS       Z4, Z3, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS bits3f19999a<>+0(SB), Z3
-	VCMPPS       $0x11, Z3, Z1, K1
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS bitsbbbfae5f<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3ca9febc<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbd5c3bd1<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3e088433<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbeaaaa9a<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3f800000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z1
-	VBROADCASTSS bits80000000<>+0(SB), Z3
-	VANDPS       Z3, Z0, Z0
-	VORPS        Z0, Z2, Z0
-	VMOVAPS      Z0, Z0
-	VMOVAPS      Z1, K1, Z0
-	VMOVUPS      Z0, (CX)(SI*1)
-	ADDQ         $+64, SI
-	SUBQ         $+16, DI
-	CMPQ         DI, $+16
-	JGE          loop82
-
-end81:
-	NOP
-	CMPQ         DI, $+0
-	JLE          end83
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VBROADCASTSS bits40000000<>+0(SB), Z3
-	VADDPS       Z1, Z1, Z4
-	VBROADCASTSS bitsc2d20000<>+0(SB), Z5
-	VMAXPS       Z4, Z5, Z4
-	VBROADCASTSS bits42b40000<>+0(SB), Z5
-	VMINPS       Z4, Z5, Z4
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z5
-	VMULPS       Z5, Z4, Z5
-	VRNDSCALEPS  $0x08, Z5, Z5
-	VMOVAPS      Z4, Z4
-	VBROADCASTSS bits3f317218<>+0(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS bitsb102e308<>+0(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS bits3ab6a18b<>+0(SB), Z6
-	VMOVAPS      Z6, Z6
-	VBROADCASTSS bits3c091ec1<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3d2aaa75<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSS bits3f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VSCALEFPS    Z5, Z6, Z4
-	VADDPS       Z2, Z4, Z4
-	VDIVPS       Z4, Z3, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS bits3f19999a<>+0(SB), Z3
-	VCMPPS       $0x11, Z3, Z1, K2
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS bitsbbbfae5f<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3ca9febc<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbd5c3bd1<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3e088433<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbeaaaa9a<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3f800000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z1
-	VBROADCASTSS bits80000000<>+0(SB), Z3
-	VANDPS       Z3, Z0, Z0
-	VORPS        Z0, Z2, Z0
-	VMOVAPS      Z0, Z0
-	VMOVAPS      Z1, K2, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*1)
-
-end83:
-	NOP
-
-end80:
-	NOP
-	CMPQ mapArgs_fn+0(AX), $+20
-	JNE  end84
-
-	// Erf
-	MOVQ $+0, SI
-	MOVQ mapArgs_n+0(AX), DI
-	CMPQ DI, $+16
-	JLT  end85
-
-loop86:
-	NOP
-	VMOVUPS      (DX), Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS bits40800000<>+0(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z3
-	VBROADCASTSS bits35dbbc18<>+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VBROADCASTSS bitsb80a3f6c<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bits39a7e5d4<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbb06a173<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bits3c251d64<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbd2a4b53<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbf57d5b6<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsc028e4d9<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbfecbfe0<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsc2d20000<>+0(SB), Z3
-	VMAXPS       Z4, Z3, Z3
-	VBROADCASTSS bits42b40000<>+0(SB), Z4
-	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
-	VMULPS       Z4, Z3, Z4
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3f317218<>+0(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS bitsb102e308<>+0(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS bits3ab6a18b<>+0(SB), Z5
-	VMOVAPS      Z5, Z5
-	VBROADCASTSS bits3c091ec1<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3d2aaa75<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f000000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f800000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f800000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VSCALEFPS    Z4, Z5, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
-	VCMPPS       $0x11, Z3, Z1, K1
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS bits38a52b48<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bitsba522844<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3baa0938<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbcdbfd5d<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3de71688<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbec0939f<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3f906eba<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z1
-	VBROADCASTSS bits80000000<>+0(SB), Z3
-	VANDPS       Z3, Z0, Z0
-	VORPS        Z0, Z2, Z0
-	VMOVAPS      Z0, Z0
-	VMOVAPS      Z1, K1, Z0
-	VMOVUPS      Z0, (CX)(SI*1)
-	ADDQ         $+64, SI
-	SUBQ         $+16, DI
-	CMPQ         DI, $+16
-	JGE          loop86
-
-end85:
-	NOP
-	CMPQ         DI, $+0
-	JLE          end87
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS bits40800000<>+0(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z3
-	VBROADCASTSS bits35dbbc18<>+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VBROADCASTSS bitsb80a3f6c<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bits39a7e5d4<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbb06a173<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bits3c251d64<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbd2a4b53<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbf57d5b6<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsc028e4d9<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsbfecbfe0<>+0(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS bitsc2d20000<>+0(SB), Z3
-	VMAXPS       Z4, Z3, Z3
-	VBROADCASTSS bits42b40000<>+0(SB), Z4
-	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
-	VMULPS       Z4, Z3, Z4
-	VRNDSCALEPS  $0x08, Z4, Z4
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3f317218<>+0(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS bitsb102e308<>+0(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS bits3ab6a18b<>+0(SB), Z5
-	VMOVAPS      Z5, Z5
-	VBROADCASTSS bits3c091ec1<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3d2aaa75<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f000000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f800000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VBROADCASTSS bits3f800000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z3, Z5
-	VSCALEFPS    Z4, Z5, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
-	VCMPPS       $0x11, Z3, Z1, K2
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS bits38a52b48<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bitsba522844<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3baa0938<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbcdbfd5d<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3de71688<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bitsbec0939f<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS bits3f906eba<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z1
-	VBROADCASTSS bits80000000<>+0(SB), Z3
-	VANDPS       Z3, Z0, Z0
-	VORPS        Z0, Z2, Z0
-	VMOVAPS      Z0, Z0
-	VMOVAPS      Z1, K2, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*1)
-
-end87:
-	NOP
-
-end84:
-	NOP
-	CMPQ mapArgs_fn+0(AX), $+21
-	JNE  end88
-
-	// Sin
-	MOVQ $+0, SI
-	MOVQ mapArgs_n+0(AX), DI
-	CMPQ DI, $+16
-	JLT  end89
-
-loop90:
-	NOP
-	VMOVUPS      (DX), Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
-	VBROADCASTSS bits00000000<>+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VRNDSCALEPS  $0x08, Z2, Z1
-	VBROADCASTSS bits00000000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VMOVAPS      Z0, Z0
-	VBROADCASTSS bits40490fdb<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsa7800000<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VMULPS       Z0, Z0, Z2
-	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bits3c088886<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bits3f800000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VMULPS       Z3, Z0, Z0
-	VCVTPS2DQ    Z1, Z1
-	VPSLLD       $0x1f, Z1, Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(SI*1)
-	ADDQ         $+64, SI
-	SUBQ         $+16, DI
-	CMPQ         DI, $+16
-	JGE          loop90
-
-end89:
-	NOP
-	CMPQ         DI, $+0
-	JLE          end91
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	PREFETCHT0   2048(DX)
-	ADDQ         BX, DX
-	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
-	VBROADCASTSS bits00000000<>+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VRNDSCALEPS  $0x08, Z2, Z1
-	VBROADCASTSS bits00000000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VMOVAPS      Z0, Z0
-	VBROADCASTSS bits40490fdb<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsa7800000<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VMULPS       Z0, Z0, Z2
-	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bits3c088886<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bits3f800000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VMULPS       Z3, Z0, Z0
-	VCVTPS2DQ    Z1, Z1
-	VPSLLD       $0x1f, Z1, Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*1)
-
 end91:
 	NOP
 
@@ -3811,7 +4227,7 @@ end88:
 	CMPQ mapArgs_fn+0(AX), $+22
 	JNE  end92
 
-	// Cos
+	// Tanh
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+16
@@ -3822,37 +4238,62 @@ loop94:
 	VMOVUPS      (DX), Z0
 	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
-	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
-	VBROADCASTSS bits3f000000<>+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VRNDSCALEPS  $0x08, Z2, Z1
-	VBROADCASTSS bits3f000000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VMOVAPS      Z0, Z0
-	VBROADCASTSS bits40490fdb<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VBROADCASTSS bitsa7800000<>+0(SB), Z3
-	VFNMADD231PS Z3, Z2, Z0
-	VMULPS       Z0, Z0, Z2
-	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits40000000<>+0(SB), Z3
+	VADDPS       Z1, Z1, Z4
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z5
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS bits42b40000<>+0(SB), Z5
+	VMINPS       Z4, Z5, Z4
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z5
+	VMULPS       Z5, Z4, Z5
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMOVAPS      Z4, Z4
+	VBROADCASTSS bits3f317218<>+0(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS bitsb102e308<>+0(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z6
+	VMOVAPS      Z6, Z6
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f000000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f800000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f800000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VSCALEFPS    Z5, Z6, Z4
+	VADDPS       Z2, Z4, Z4
+	VDIVPS       Z4, Z3, Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS bits3f19999a<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K1
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS bitsbbbfae5f<>+0(SB), Z3
 	VMOVAPS      Z3, Z3
-	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bits3c088886<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3ca9febc<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbd5c3bd1<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3e088433<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbeaaaa9a<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
 	VBROADCASTSS bits3f800000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VMULPS       Z3, Z0, Z0
-	VCVTPS2DQ    Z1, Z1
-	VPSLLD       $0x1f, Z1, Z1
-	VXORPS       Z1, Z0, Z0
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z3, Z0, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K1, Z0
 	VMOVUPS      Z0, (CX)(SI*1)
 	ADDQ         $+64, SI
 	SUBQ         $+16, DI
@@ -3869,6 +4310,418 @@ end93:
 	VMOVUPS.Z    (DX), K1, Z0
 	PREFETCHT0   2048(DX)
 	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits40000000<>+0(SB), Z3
+	VADDPS       Z1, Z1, Z4
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z5
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS bits42b40000<>+0(SB), Z5
+	VMINPS       Z4, Z5, Z4
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z5
+	VMULPS       Z5, Z4, Z5
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VMOVAPS      Z4, Z4
+	VBROADCASTSS bits3f317218<>+0(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS bitsb102e308<>+0(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z6
+	VMOVAPS      Z6, Z6
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f000000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f800000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VBROADCASTSS bits3f800000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z4, Z6
+	VSCALEFPS    Z5, Z6, Z4
+	VADDPS       Z2, Z4, Z4
+	VDIVPS       Z4, Z3, Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS bits3f19999a<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS bitsbbbfae5f<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3ca9febc<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbd5c3bd1<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3e088433<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbeaaaa9a<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z3, Z0, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K2, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end95:
+	NOP
+
+end92:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+23
+	JNE  end96
+
+	// Erf
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end97
+
+loop98:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits40800000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VSUBPS       Z3, Z1, Z3
+	VBROADCASTSS bits35dbbc18<>+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VBROADCASTSS bitsb80a3f6c<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bits39a7e5d4<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbb06a173<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bits3c251d64<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbd2a4b53<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbf57d5b6<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsc028e4d9<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbfecbfe0<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z3
+	VMAXPS       Z4, Z3, Z3
+	VBROADCASTSS bits42b40000<>+0(SB), Z4
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
+	VMULPS       Z4, Z3, Z4
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3f317218<>+0(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS bitsb102e308<>+0(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VSCALEFPS    Z4, Z5, Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K1
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS bits38a52b48<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bitsba522844<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3baa0938<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbcdbfd5d<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3de71688<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbec0939f<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3f906eba<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z3, Z0, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K1, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop98
+
+end97:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end99
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS bits40800000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VSUBPS       Z3, Z1, Z3
+	VBROADCASTSS bits35dbbc18<>+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VBROADCASTSS bitsb80a3f6c<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bits39a7e5d4<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbb06a173<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bits3c251d64<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbd2a4b53<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbf57d5b6<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsc028e4d9<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsbfecbfe0<>+0(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS bitsc2d20000<>+0(SB), Z3
+	VMAXPS       Z4, Z3, Z3
+	VBROADCASTSS bits42b40000<>+0(SB), Z4
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
+	VMULPS       Z4, Z3, Z4
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3f317218<>+0(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS bitsb102e308<>+0(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS bits3ab6a18b<>+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VBROADCASTSS bits3c091ec1<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3d2aaa75<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3e2aaa3e<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSS bits3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z3, Z5
+	VSCALEFPS    Z4, Z5, Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS bits38a52b48<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bitsba522844<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3baa0938<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbcdbfd5d<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3de71688<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bitsbec0939f<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS bits3f906eba<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z3, Z0, Z1
+	VBROADCASTSS bits80000000<>+0(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, K2, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end99:
+	NOP
+
+end96:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+24
+	JNE  end100
+
+	// Sin
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end101
+
+loop102:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
+	VBROADCASTSS bits00000000<>+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z1, Z0, Z2
+	VRNDSCALEPS  $0x08, Z2, Z1
+	VBROADCASTSS bits00000000<>+0(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VMOVAPS      Z0, Z0
+	VBROADCASTSS bits40490fdb<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsa7800000<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3c088886<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VCVTPS2DQ    Z1, Z1
+	VPSLLD       $0x1f, Z1, Z1
+	VXORPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop102
+
+end101:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end103
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
+	VBROADCASTSS bits00000000<>+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z1, Z0, Z2
+	VRNDSCALEPS  $0x08, Z2, Z1
+	VBROADCASTSS bits00000000<>+0(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VMOVAPS      Z0, Z0
+	VBROADCASTSS bits40490fdb<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsa7800000<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3c088886<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VCVTPS2DQ    Z1, Z1
+	VPSLLD       $0x1f, Z1, Z1
+	VXORPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*1)
+
+end103:
+	NOP
+
+end100:
+	NOP
+	CMPQ mapArgs_fn+0(AX), $+25
+	JNE  end104
+
+	// Cos
+	MOVQ $+0, SI
+	MOVQ mapArgs_n+0(AX), DI
+	CMPQ DI, $+16
+	JLT  end105
+
+loop106:
+	NOP
+	VMOVUPS      (DX), Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
+	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
+	VBROADCASTSS bits3f000000<>+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z1, Z0, Z2
+	VRNDSCALEPS  $0x08, Z2, Z1
+	VBROADCASTSS bits3f000000<>+0(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VMOVAPS      Z0, Z0
+	VBROADCASTSS bits40490fdb<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsb3bbbd2e<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VBROADCASTSS bitsa7800000<>+0(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bitsb2cd1502<>+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VBROADCASTSS bits3638b6a9<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsb9500bdd<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3c088886<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bitsbe2aaaab<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS bits3f800000<>+0(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VCVTPS2DQ    Z1, Z1
+	VPSLLD       $0x1f, Z1, Z1
+	VXORPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*1)
+	ADDQ         $+64, SI
+	SUBQ         $+16, DI
+	CMPQ         DI, $+16
+	JGE          loop106
+
+end105:
+	NOP
+	CMPQ         DI, $+0
+	JLE          end107
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	PREFETCHT0   2048(DX)
+	ADDQ         BX, DX
 	VBROADCASTSS bits3ea2f983<>+0(SB), Z1
 	VBROADCASTSS bits3f000000<>+0(SB), Z2
 	VMOVAPS      Z2, Z2
@@ -3902,21 +4755,21 @@ end93:
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*1)
 
-end95:
+end107:
 	NOP
 
-end92:
+end104:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+23
-	JNE  end96
+	CMPQ mapArgs_fn+0(AX), $+26
+	JNE  end108
 
 	// Swish
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+16
-	JLT  end97
+	JLT  end109
 
-loop98:
+loop110:
 	NOP
 	VMOVUPS      (DX), Z0
 	PREFETCHT0   2048(DX)
@@ -3949,12 +4802,12 @@ loop98:
 	ADDQ         $+64, SI
 	SUBQ         $+16, DI
 	CMPQ         DI, $+16
-	JGE          loop98
+	JGE          loop110
 
-end97:
+end109:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end99
+	JLE          end111
 	MOVQ         $-1, R8
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
@@ -3987,21 +4840,21 @@ end97:
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*1)
 
-end99:
+end111:
 	NOP
 
-end96:
+end108:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+24
-	JNE  end100
+	CMPQ mapArgs_fn+0(AX), $+27
+	JNE  end112
 
 	// HardSwish
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), DI
 	CMPQ DI, $+16
-	JLT  end101
+	JLT  end113
 
-loop102:
+loop114:
 	NOP
 	VMOVUPS      (DX), Z0
 	PREFETCHT0   2048(DX)
@@ -4019,12 +4872,12 @@ loop102:
 	ADDQ         $+64, SI
 	SUBQ         $+16, DI
 	CMPQ         DI, $+16
-	JGE          loop102
+	JGE          loop114
 
-end101:
+end113:
 	NOP
 	CMPQ         DI, $+0
-	JLE          end103
+	JLE          end115
 	MOVQ         $-1, R8
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
@@ -4042,21 +4895,21 @@ end101:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*1)
 
-end103:
+end115:
 	NOP
 
-end100:
+end112:
 	NOP
-	CMPQ mapArgs_fn+0(AX), $+25
-	JNE  end104
+	CMPQ mapArgs_fn+0(AX), $+28
+	JNE  end116
 
 	// Gelu
 	MOVQ $+0, SI
 	MOVQ mapArgs_n+0(AX), AX
 	CMPQ AX, $+16
-	JLT  end105
+	JLT  end117
 
-loop106:
+loop118:
 	NOP
 	VMOVUPS      (DX), Z0
 	PREFETCHT0   2048(DX)
@@ -4116,12 +4969,12 @@ loop106:
 	ADDQ         $+64, SI
 	SUBQ         $+16, AX
 	CMPQ         AX, $+16
-	JGE          loop106
+	JGE          loop118
 
-end105:
+end117:
 	NOP
 	CMPQ         AX, $+0
-	JLE          end107
+	JLE          end119
 	MOVQ         $-1, DI
 	BZHIQ        AX, DI, DI
 	KMOVW        DI, K1
@@ -4181,10 +5034,10 @@ end105:
 	VMULPS       Z2, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*1)
 
-end107:
+end119:
 	NOP
 
-end104:
+end116:
 	NOP
 	VZEROUPPER
 	RET
@@ -4293,6 +5146,52 @@ loop1:
 	VPMOVZXBD (CX)(BX*1), Z0
 	VCVTDQ2PS Z0, Z0
 	VMOVUPS   Z0, (AX)(BX*4)
+	ADDQ      $+16, BX
+	CMPQ      BX, DX
+	JLT       loop1
+	VZEROUPPER
+	RET
+
+// func narrowToBytesAVX2(dst *byte, src *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·narrowToBytesAVX2(SB), $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ $+0, BX
+
+loop1:
+	NOP
+	VMOVUPS      (CX)(BX*4), Y0
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS bits000000ff<>+0(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)(BX*1)
+	ADDQ         $+8, BX
+	CMPQ         BX, DX
+	JLT          loop1
+	VZEROUPPER
+	RET
+
+DATA bits000000ff<>+0(SB)/4, $0x000000ff
+GLOBL bits000000ff<>(SB), RODATA|NOPTR, $4
+
+// func narrowToBytesAVX512(dst *byte, src *byte, n int)
+// Requires: AVX, AVX512F
+TEXT ·narrowToBytesAVX512(SB), $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ $+0, BX
+
+loop1:
+	NOP
+	VMOVUPS   (CX)(BX*4), Z0
+	VCVTPS2DQ Z0, Z0
+	VPMOVDB   Z0, (AX)(BX*1)
 	ADDQ      $+16, BX
 	CMPQ      BX, DX
 	JLT       loop1

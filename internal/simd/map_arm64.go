@@ -51,3 +51,7 @@ func widenBytes(isa ISA, dst *float32, src *uint8, n int) {
 
 //go:noescape
 func widenBytesNEON(dst *float32, src *uint8, n int)
+
+func narrowToBytes(_ ISA, dst *uint8, src *float32, n int) {
+	narrowToBytesPortable(dst, src, n)
+}

@@ -902,7 +902,7 @@ end164:
 	MOVD mapArgs_fn+0(R1), R5
 	CMP $18, R5
 	BNE end172
-	// Sigmoid
+	// Expm1
 	MOVD $0, R5
 	MOVD mapArgs_n+0(R1), R6
 	CMP $4, R6
@@ -911,50 +911,65 @@ loop174:
 	FMOVQ 0(R3), F0
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
-	FMOVQ 352(R0), F1
-	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
-	FMOVQ 32(R0), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 48(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 64(R0), F2
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e218842 // frintn v2.4s, v2.4s
-	FMOVQ 80(R0), F3
-	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
-	FMOVQ 96(R0), F3
-	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
-	FMOVQ 112(R0), F3
-	FMOVQ 128(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 144(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 160(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 176(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 368(R0), F2
+	WORD $0x6ea1e441 // fcmgt v1.4s, v2.4s, v1.4s
+	FMOVQ 384(R0), F2
+	FMOVQ 400(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 416(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
+	FMOVQ 432(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 448(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
+	FMOVQ 464(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
 	FMOVQ 0(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
-	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
-	WORD $0x4f375444 // shl v4.4s, v2.4s, #23
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	WORD $0x6e23dc02 // fmul v2.4s, v0.4s, v3.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	FMOVQ 64(R0), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e218863 // frintn v3.4s, v3.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
+	FMOVQ 112(R0), F4
+	FMOVQ 128(R0), F5
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
+	FMOVQ 160(R0), F5
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
 	FMOVQ 0(R0), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 0(R0), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x6f00e403 // movi v3.2d, #0x0
-	WORD $0x6ea0e460 // fcmgt v0.4s, v3.4s, v0.4s
-	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
-	WORD $0x3ca56840 // str q0, [x2, x5]
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
+	WORD $0x4e21a860 // fcvtns v0.4s, v3.4s
+	WORD $0x4f3f0403 // sshr v3.4s, v0.4s, #1
+	WORD $0x4f375465 // shl v5.4s, v3.4s, #23
+	FMOVQ 0(R0), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6ea38400 // sub v0.4s, v0.4s, v3.4s
+	WORD $0x4f375400 // shl v0.4s, v0.4s, #23
+	FMOVQ 0(R0), F3
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
+	WORD $0x6e601c41 // bsl v1.16b, v2.16b, v0.16b
+	WORD $0x3ca56841 // str q1, [x2, x5]
 	ADD $16, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
@@ -967,58 +982,73 @@ end173:
 done177:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
-	FMOVQ 352(R0), F1
-	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
-	FMOVQ 32(R0), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 48(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 64(R0), F2
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e218842 // frintn v2.4s, v2.4s
-	FMOVQ 80(R0), F3
-	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
-	FMOVQ 96(R0), F3
-	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
-	FMOVQ 112(R0), F3
-	FMOVQ 128(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 144(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 160(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 176(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 368(R0), F2
+	WORD $0x6ea1e441 // fcmgt v1.4s, v2.4s, v1.4s
+	FMOVQ 384(R0), F2
+	FMOVQ 400(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 416(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
+	FMOVQ 432(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 448(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
+	FMOVQ 464(R0), F3
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e20cc62 // fmla v2.4s, v3.4s, v0.4s
 	FMOVQ 0(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
-	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
-	WORD $0x4f375444 // shl v4.4s, v2.4s, #23
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	WORD $0x6e23dc02 // fmul v2.4s, v0.4s, v3.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	FMOVQ 64(R0), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e218863 // frintn v3.4s, v3.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
+	FMOVQ 112(R0), F4
+	FMOVQ 128(R0), F5
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
+	FMOVQ 160(R0), F5
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
 	FMOVQ 0(R0), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 0(R0), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x6f00e403 // movi v3.2d, #0x0
-	WORD $0x6ea0e460 // fcmgt v0.4s, v3.4s, v0.4s
-	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
+	WORD $0x4e21a860 // fcvtns v0.4s, v3.4s
+	WORD $0x4f3f0403 // sshr v3.4s, v0.4s, #1
+	WORD $0x4f375465 // shl v5.4s, v3.4s, #23
+	FMOVQ 0(R0), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6ea38400 // sub v0.4s, v0.4s, v3.4s
+	WORD $0x4f375400 // shl v0.4s, v0.4s, #23
+	FMOVQ 0(R0), F3
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
+	WORD $0x6e601c41 // bsl v1.16b, v2.16b, v0.16b
 	TBZ $2, R6, part178
-	WORD $0x3ca56840 // str q0, [x2, x5]
+	WORD $0x3ca56841 // str q1, [x2, x5]
 done179:
 end175:
 end172:
 	MOVD mapArgs_fn+0(R1), R5
 	CMP $19, R5
 	BNE end180
-	// Tanh
+	// Log1p
 	MOVD $0, R5
 	MOVD mapArgs_n+0(R1), R6
 	CMP $4, R6
@@ -1027,69 +1057,59 @@ loop182:
 	FMOVQ 0(R3), F0
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
-	FMOVQ 16(R0), F1
-	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 0(R0), F1
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
 	FMOVQ 0(R0), F2
-	FMOVQ 288(R0), F3
-	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
-	FMOVQ 32(R0), F5
-	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R0), F5
-	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
-	FMOVQ 64(R0), F5
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
-	FMOVQ 80(R0), F6
-	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
-	FMOVQ 96(R0), F6
-	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
-	FMOVQ 112(R0), F6
-	FMOVQ 128(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 144(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	FMOVQ 160(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 176(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	FMOVQ 0(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 0(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	WORD $0x4e21a8a4 // fcvtns v4.4s, v5.4s
-	WORD $0x4f3f0485 // sshr v5.4s, v4.4s, #1
-	WORD $0x4f3754a7 // shl v7.4s, v5.4s, #23
-	FMOVQ 0(R0), F8
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	FMOVQ 0(R0), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
-	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
-	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 368(R0), F3
-	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	FMOVQ 384(R0), F4
-	FMOVQ 400(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 416(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 432(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 448(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 0(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4e20e402 // fcmeq v2.4s, v0.4s, v0.4s
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	FMOVQ 0(R0), F2
+	FMOVQ 192(R0), F3
+	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
+	FMOVQ 208(R0), F4
+	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
+	VMOV V3.B16, V5.B16
+	WORD $0x6e611c85 // bsl v5.16b, v4.16b, v1.16b
+	FMOVQ 224(R0), F4
+	WORD $0x6ea484a4 // sub v4.4s, v5.4s, v4.4s
+	WORD $0x4f290484 // sshr v4.4s, v4.4s, #23
+	WORD $0x4f375486 // shl v6.4s, v4.4s, #23
+	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
+	WORD $0x4ea2d4a6 // fsub v6.4s, v5.4s, v2.4s
+	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
+	WORD $0x6e22fcc2 // fdiv v2.4s, v6.4s, v2.4s
+	WORD $0x6e22dc45 // fmul v5.4s, v2.4s, v2.4s
+	FMOVQ 240(R0), F6
+	FMOVQ 256(R0), F7
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	FMOVQ 272(R0), F6
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	FMOVQ 288(R0), F7
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 304(R0), F5
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 320(R0), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
+	FMOVQ 336(R0), F5
+	WORD $0x6e641ca2 // bsl v2.16b, v5.16b, v4.16b
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x4e21e481 // fcmeq v1.4s, v4.4s, v1.4s
 	FMOVQ 352(R0), F4
-	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
-	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
-	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
-	WORD $0x3ca56841 // str q1, [x2, x5]
+	WORD $0x6e241c63 // eor v3.16b, v3.16b, v4.16b
+	WORD $0x6e621c61 // bsl v1.16b, v3.16b, v2.16b
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
 	ADD $16, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
@@ -1102,77 +1122,67 @@ end181:
 done185:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
-	FMOVQ 16(R0), F1
-	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 0(R0), F1
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
 	FMOVQ 0(R0), F2
-	FMOVQ 288(R0), F3
-	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
-	FMOVQ 32(R0), F5
-	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R0), F5
-	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
-	FMOVQ 64(R0), F5
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
-	FMOVQ 80(R0), F6
-	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
-	FMOVQ 96(R0), F6
-	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
-	FMOVQ 112(R0), F6
-	FMOVQ 128(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 144(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	FMOVQ 160(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 176(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	FMOVQ 0(R0), F7
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	FMOVQ 0(R0), F6
-	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
-	WORD $0x4e21a8a4 // fcvtns v4.4s, v5.4s
-	WORD $0x4f3f0485 // sshr v5.4s, v4.4s, #1
-	WORD $0x4f3754a7 // shl v7.4s, v5.4s, #23
-	FMOVQ 0(R0), F8
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	FMOVQ 0(R0), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
-	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
-	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 368(R0), F3
-	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	FMOVQ 384(R0), F4
-	FMOVQ 400(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 416(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 432(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 448(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 0(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4e20e402 // fcmeq v2.4s, v0.4s, v0.4s
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	FMOVQ 0(R0), F2
+	FMOVQ 192(R0), F3
+	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
+	FMOVQ 208(R0), F4
+	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
+	VMOV V3.B16, V5.B16
+	WORD $0x6e611c85 // bsl v5.16b, v4.16b, v1.16b
+	FMOVQ 224(R0), F4
+	WORD $0x6ea484a4 // sub v4.4s, v5.4s, v4.4s
+	WORD $0x4f290484 // sshr v4.4s, v4.4s, #23
+	WORD $0x4f375486 // shl v6.4s, v4.4s, #23
+	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
+	WORD $0x4ea2d4a6 // fsub v6.4s, v5.4s, v2.4s
+	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
+	WORD $0x6e22fcc2 // fdiv v2.4s, v6.4s, v2.4s
+	WORD $0x6e22dc45 // fmul v5.4s, v2.4s, v2.4s
+	FMOVQ 240(R0), F6
+	FMOVQ 256(R0), F7
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	FMOVQ 272(R0), F6
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	FMOVQ 288(R0), F7
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 304(R0), F5
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 320(R0), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
+	FMOVQ 336(R0), F5
+	WORD $0x6e641ca2 // bsl v2.16b, v5.16b, v4.16b
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x4e21e481 // fcmeq v1.4s, v4.4s, v1.4s
 	FMOVQ 352(R0), F4
-	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
-	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
-	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
+	WORD $0x6e241c63 // eor v3.16b, v3.16b, v4.16b
+	WORD $0x6e621c61 // bsl v1.16b, v3.16b, v2.16b
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	TBZ $2, R6, part186
-	WORD $0x3ca56841 // str q1, [x2, x5]
+	WORD $0x3ca56840 // str q0, [x2, x5]
 done187:
 end183:
 end180:
 	MOVD mapArgs_fn+0(R1), R5
 	CMP $20, R5
 	BNE end188
-	// Erf
+	// Atan
 	MOVD $0, R5
 	MOVD mapArgs_n+0(R1), R6
 	CMP $4, R6
@@ -1183,86 +1193,39 @@ loop190:
 	ADD R4, R3, R3
 	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 464(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 	FMOVQ 0(R0), F2
-	FMOVQ 0(R0), F3
-	WORD $0x4ea3d423 // fsub v3.4s, v1.4s, v3.4s
-	FMOVQ 480(R0), F4
-	FMOVQ 496(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 512(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 528(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 544(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 560(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 576(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 592(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 608(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 32(R0), F3
-	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	FMOVQ 48(R0), F4
-	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
-	FMOVQ 64(R0), F4
-	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
-	WORD $0x4e218884 // frintn v4.4s, v4.4s
-	FMOVQ 80(R0), F5
-	WORD $0x4ea5cc83 // fmls v3.4s, v4.4s, v5.4s
-	FMOVQ 96(R0), F5
-	WORD $0x4ea5cc83 // fmls v3.4s, v4.4s, v5.4s
-	FMOVQ 112(R0), F5
-	FMOVQ 128(R0), F6
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	FMOVQ 144(R0), F5
-	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
-	FMOVQ 160(R0), F6
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	FMOVQ 176(R0), F5
-	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
+	WORD $0x4ea2f423 // fmin v3.4s, v1.4s, v2.4s
+	WORD $0x4e22f424 // fmax v4.4s, v1.4s, v2.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	FMOVQ 480(R0), F5
+	FMOVQ 496(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 512(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 528(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 544(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 560(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 576(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 592(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 608(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	FMOVQ 0(R0), F6
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	FMOVQ 0(R0), F5
-	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
-	WORD $0x4e21a883 // fcvtns v3.4s, v4.4s
-	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
-	WORD $0x4f375486 // shl v6.4s, v4.4s, #23
-	FMOVQ 0(R0), F7
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 0(R0), F4
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x6ea1e441 // fcmgt v1.4s, v2.4s, v1.4s
+	FMOVQ 624(R0), F2
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 0(R0), F3
-	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	FMOVQ 624(R0), F4
-	FMOVQ 640(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 656(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 672(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 688(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 704(R0), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 720(R0), F4
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x6e24dc03 // fmul v3.4s, v0.4s, v4.4s
-	FMOVQ 352(R0), F4
-	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
-	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
-	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
-	WORD $0x3ca56841 // str q1, [x2, x5]
+	WORD $0x6e621c61 // bsl v1.16b, v3.16b, v2.16b
+	FMOVQ 352(R0), F2
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
+	WORD $0x3ca56840 // str q0, [x2, x5]
 	ADD $16, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
@@ -1277,27 +1240,348 @@ done193:
 	ADD R4, R3, R3
 	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 464(R0), F2
+	FMOVQ 0(R0), F2
+	WORD $0x4ea2f423 // fmin v3.4s, v1.4s, v2.4s
+	WORD $0x4e22f424 // fmax v4.4s, v1.4s, v2.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	FMOVQ 480(R0), F5
+	FMOVQ 496(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 512(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 528(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 544(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 560(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 576(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 592(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 608(R0), F5
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 0(R0), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x6ea1e441 // fcmgt v1.4s, v2.4s, v1.4s
+	FMOVQ 624(R0), F2
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	WORD $0x6e621c61 // bsl v1.16b, v3.16b, v2.16b
+	FMOVQ 352(R0), F2
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
+	TBZ $2, R6, part194
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done195:
+end191:
+end188:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $21, R5
+	BNE end196
+	// Sigmoid
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end197
+loop198:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 352(R0), F1
+	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
+	FMOVQ 32(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 48(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	FMOVQ 64(R0), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e218842 // frintn v2.4s, v2.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
+	FMOVQ 96(R0), F3
+	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
+	FMOVQ 112(R0), F3
+	FMOVQ 128(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 144(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 176(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375444 // shl v4.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6ea0e460 // fcmgt v0.4s, v3.4s, v0.4s
+	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop198
+end197:
+	CMP $0, R6
+	BLE end199
+	TBZ $2, R6, part200
+	FMOVQ 0(R3), F0
+done201:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 352(R0), F1
+	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
+	FMOVQ 32(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 48(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	FMOVQ 64(R0), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e218842 // frintn v2.4s, v2.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
+	FMOVQ 96(R0), F3
+	WORD $0x4ea3cc41 // fmls v1.4s, v2.4s, v3.4s
+	FMOVQ 112(R0), F3
+	FMOVQ 128(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 144(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 176(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375444 // shl v4.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6ea0e460 // fcmgt v0.4s, v3.4s, v0.4s
+	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	TBZ $2, R6, part202
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done203:
+end199:
+end196:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $22, R5
+	BNE end204
+	// Tanh
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end205
+loop206:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 0(R0), F2
+	FMOVQ 288(R0), F3
+	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
+	FMOVQ 32(R0), F5
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R0), F5
+	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
+	FMOVQ 64(R0), F5
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
+	FMOVQ 80(R0), F6
+	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
+	FMOVQ 96(R0), F6
+	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
+	FMOVQ 112(R0), F6
+	FMOVQ 128(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 144(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	FMOVQ 160(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 176(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	FMOVQ 0(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 0(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	WORD $0x4e21a8a4 // fcvtns v4.4s, v5.4s
+	WORD $0x4f3f0485 // sshr v5.4s, v4.4s, #1
+	WORD $0x4f3754a7 // shl v7.4s, v5.4s, #23
+	FMOVQ 0(R0), F8
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	FMOVQ 640(R0), F3
+	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
+	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
+	FMOVQ 656(R0), F4
+	FMOVQ 672(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 688(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 704(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 720(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	FMOVQ 352(R0), F4
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
+	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
+	WORD $0x3ca56841 // str q1, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop206
+end205:
+	CMP $0, R6
+	BLE end207
+	TBZ $2, R6, part208
+	FMOVQ 0(R3), F0
+done209:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 0(R0), F2
+	FMOVQ 288(R0), F3
+	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
+	FMOVQ 32(R0), F5
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R0), F5
+	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
+	FMOVQ 64(R0), F5
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
+	FMOVQ 80(R0), F6
+	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
+	FMOVQ 96(R0), F6
+	WORD $0x4ea6cca4 // fmls v4.4s, v5.4s, v6.4s
+	FMOVQ 112(R0), F6
+	FMOVQ 128(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 144(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	FMOVQ 160(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 176(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	FMOVQ 0(R0), F7
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	FMOVQ 0(R0), F6
+	WORD $0x4e24cce6 // fmla v6.4s, v7.4s, v4.4s
+	WORD $0x4e21a8a4 // fcvtns v4.4s, v5.4s
+	WORD $0x4f3f0485 // sshr v5.4s, v4.4s, #1
+	WORD $0x4f3754a7 // shl v7.4s, v5.4s, #23
+	FMOVQ 0(R0), F8
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	FMOVQ 640(R0), F3
+	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
+	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
+	FMOVQ 656(R0), F4
+	FMOVQ 672(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 688(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 704(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 720(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	FMOVQ 352(R0), F4
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
+	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
+	TBZ $2, R6, part210
+	WORD $0x3ca56841 // str q1, [x2, x5]
+done211:
+end207:
+end204:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $23, R5
+	BNE end212
+	// Erf
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end213
+loop214:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 736(R0), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 	FMOVQ 0(R0), F2
 	FMOVQ 0(R0), F3
 	WORD $0x4ea3d423 // fsub v3.4s, v1.4s, v3.4s
-	FMOVQ 480(R0), F4
-	FMOVQ 496(R0), F5
+	FMOVQ 752(R0), F4
+	FMOVQ 768(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 512(R0), F4
+	FMOVQ 784(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 528(R0), F5
+	FMOVQ 800(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 544(R0), F4
+	FMOVQ 816(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 560(R0), F5
+	FMOVQ 832(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 576(R0), F4
+	FMOVQ 848(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 592(R0), F5
+	FMOVQ 864(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 608(R0), F4
+	FMOVQ 880(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
 	FMOVQ 32(R0), F3
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
@@ -1338,247 +1622,25 @@ done193:
 	FMOVQ 0(R0), F3
 	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
 	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	FMOVQ 624(R0), F4
-	FMOVQ 640(R0), F5
+	FMOVQ 896(R0), F4
+	FMOVQ 912(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 656(R0), F4
+	FMOVQ 928(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 672(R0), F5
+	FMOVQ 944(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 688(R0), F4
+	FMOVQ 960(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 704(R0), F5
+	FMOVQ 976(R0), F5
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 720(R0), F4
+	FMOVQ 992(R0), F4
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
 	WORD $0x6e24dc03 // fmul v3.4s, v0.4s, v4.4s
 	FMOVQ 352(R0), F4
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
 	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
-	TBZ $2, R6, part194
 	WORD $0x3ca56841 // str q1, [x2, x5]
-done195:
-end191:
-end188:
-	MOVD mapArgs_fn+0(R1), R5
-	CMP $21, R5
-	BNE end196
-	// Sin
-	MOVD $0, R5
-	MOVD mapArgs_n+0(R1), R6
-	CMP $4, R6
-	BLT end197
-loop198:
-	FMOVQ 0(R3), F0
-	PRFM 2048(R3), PLDL1KEEP
-	ADD R4, R3, R3
-	FMOVQ 736(R0), F1
-	FMOVQ 752(R0), F2
-	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x4e218841 // frintn v1.4s, v2.4s
-	FMOVQ 752(R0), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	FMOVQ 768(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 784(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 800(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	FMOVQ 816(R0), F3
-	FMOVQ 832(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 848(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 864(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 880(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	WORD $0x3ca56840 // str q0, [x2, x5]
-	ADD $16, R5, R5
-	SUB $4, R6, R6
-	CMP $4, R6
-	BGE loop198
-end197:
-	CMP $0, R6
-	BLE end199
-	TBZ $2, R6, part200
-	FMOVQ 0(R3), F0
-done201:
-	PRFM 2048(R3), PLDL1KEEP
-	ADD R4, R3, R3
-	FMOVQ 736(R0), F1
-	FMOVQ 752(R0), F2
-	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x4e218841 // frintn v1.4s, v2.4s
-	FMOVQ 752(R0), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	FMOVQ 768(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 784(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 800(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	FMOVQ 816(R0), F3
-	FMOVQ 832(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 848(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 864(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 880(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	TBZ $2, R6, part202
-	WORD $0x3ca56840 // str q0, [x2, x5]
-done203:
-end199:
-end196:
-	MOVD mapArgs_fn+0(R1), R5
-	CMP $22, R5
-	BNE end204
-	// Cos
-	MOVD $0, R5
-	MOVD mapArgs_n+0(R1), R6
-	CMP $4, R6
-	BLT end205
-loop206:
-	FMOVQ 0(R3), F0
-	PRFM 2048(R3), PLDL1KEEP
-	ADD R4, R3, R3
-	FMOVQ 736(R0), F1
-	FMOVQ 176(R0), F2
-	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x4e218841 // frintn v1.4s, v2.4s
-	FMOVQ 176(R0), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	FMOVQ 768(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 784(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 800(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	FMOVQ 816(R0), F3
-	FMOVQ 832(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 848(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 864(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 880(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	WORD $0x3ca56840 // str q0, [x2, x5]
-	ADD $16, R5, R5
-	SUB $4, R6, R6
-	CMP $4, R6
-	BGE loop206
-end205:
-	CMP $0, R6
-	BLE end207
-	TBZ $2, R6, part208
-	FMOVQ 0(R3), F0
-done209:
-	PRFM 2048(R3), PLDL1KEEP
-	ADD R4, R3, R3
-	FMOVQ 736(R0), F1
-	FMOVQ 176(R0), F2
-	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x4e218841 // frintn v1.4s, v2.4s
-	FMOVQ 176(R0), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	FMOVQ 768(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 784(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	FMOVQ 800(R0), F3
-	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	FMOVQ 816(R0), F3
-	FMOVQ 832(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 848(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 864(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 880(R0), F3
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	TBZ $2, R6, part210
-	WORD $0x3ca56840 // str q0, [x2, x5]
-done211:
-end207:
-end204:
-	MOVD mapArgs_fn+0(R1), R5
-	CMP $23, R5
-	BNE end212
-	// Swish
-	MOVD $0, R5
-	MOVD mapArgs_n+0(R1), R6
-	CMP $4, R6
-	BLT end213
-loop214:
-	FMOVQ 0(R3), F0
-	PRFM 2048(R3), PLDL1KEEP
-	ADD R4, R3, R3
-	FMOVQ 896(R0), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 912(R0), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 928(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	WORD $0x4e218822 // frintn v2.4s, v1.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	FMOVQ 944(R0), F3
-	FMOVQ 960(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 976(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 992(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 80(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
-	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
-	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
-	FMOVQ 0(R0), F5
-	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
-	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 0(R0), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
-	WORD $0x3ca56840 // str q0, [x2, x5]
 	ADD $16, R5, R5
 	SUB $4, R6, R6
 	CMP $4, R6
@@ -1591,48 +1653,96 @@ end213:
 done217:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
-	FMOVQ 896(R0), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 912(R0), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 928(R0), F2
+	FMOVQ 16(R0), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 736(R0), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	WORD $0x4e218822 // frintn v2.4s, v1.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	FMOVQ 944(R0), F3
-	FMOVQ 960(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 976(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 992(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 80(R0), F3
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 0(R0), F4
-	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
-	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
-	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
+	FMOVQ 0(R0), F2
+	FMOVQ 0(R0), F3
+	WORD $0x4ea3d423 // fsub v3.4s, v1.4s, v3.4s
+	FMOVQ 752(R0), F4
+	FMOVQ 768(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 784(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 800(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 816(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 832(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 848(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 864(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 880(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
+	FMOVQ 48(R0), F4
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R0), F4
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x4e218884 // frintn v4.4s, v4.4s
+	FMOVQ 80(R0), F5
+	WORD $0x4ea5cc83 // fmls v3.4s, v4.4s, v5.4s
+	FMOVQ 96(R0), F5
+	WORD $0x4ea5cc83 // fmls v3.4s, v4.4s, v5.4s
+	FMOVQ 112(R0), F5
+	FMOVQ 128(R0), F6
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	FMOVQ 144(R0), F5
+	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
+	FMOVQ 160(R0), F6
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	FMOVQ 176(R0), F5
+	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
+	FMOVQ 0(R0), F6
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
 	FMOVQ 0(R0), F5
-	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
-	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 0(R0), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4e23ccc5 // fmla v5.4s, v6.4s, v3.4s
+	WORD $0x4e21a883 // fcvtns v3.4s, v4.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x4f375486 // shl v6.4s, v4.4s, #23
+	FMOVQ 0(R0), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	FMOVQ 0(R0), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	FMOVQ 0(R0), F3
+	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
+	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
+	FMOVQ 896(R0), F4
+	FMOVQ 912(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 928(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 944(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 960(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ 976(R0), F5
+	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	FMOVQ 992(R0), F4
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	WORD $0x6e24dc03 // fmul v3.4s, v0.4s, v4.4s
+	FMOVQ 352(R0), F4
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
+	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
 	TBZ $2, R6, part218
-	WORD $0x3ca56840 // str q0, [x2, x5]
+	WORD $0x3ca56841 // str q1, [x2, x5]
 done219:
 end215:
 end212:
 	MOVD mapArgs_fn+0(R1), R5
 	CMP $24, R5
 	BNE end220
-	// HardSwish
+	// Sin
 	MOVD $0, R5
 	MOVD mapArgs_n+0(R1), R6
 	CMP $4, R6
@@ -1642,13 +1752,33 @@ loop222:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
 	FMOVQ 1008(R0), F1
-	FMOVQ 176(R0), F2
+	FMOVQ 1024(R0), F2
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x6f00e401 // movi v1.2d, #0x0
-	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x4e218841 // frintn v1.4s, v2.4s
+	FMOVQ 1024(R0), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1056(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1072(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	FMOVQ 1088(R0), F3
+	FMOVQ 1104(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 1136(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
 	WORD $0x3ca56840 // str q0, [x2, x5]
 	ADD $16, R5, R5
 	SUB $4, R6, R6
@@ -1663,13 +1793,33 @@ done225:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
 	FMOVQ 1008(R0), F1
-	FMOVQ 176(R0), F2
+	FMOVQ 1024(R0), F2
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x6f00e401 // movi v1.2d, #0x0
-	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	FMOVQ 0(R0), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x4e218841 // frintn v1.4s, v2.4s
+	FMOVQ 1024(R0), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1056(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1072(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	FMOVQ 1088(R0), F3
+	FMOVQ 1104(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 1136(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
 	TBZ $2, R6, part226
 	WORD $0x3ca56840 // str q0, [x2, x5]
 done227:
@@ -1678,50 +1828,278 @@ end220:
 	MOVD mapArgs_fn+0(R1), R5
 	CMP $25, R5
 	BNE end228
-	// Gelu
+	// Cos
 	MOVD $0, R5
-	MOVD mapArgs_n+0(R1), R1
-	CMP $4, R1
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
 	BLT end229
 loop230:
 	FMOVQ 0(R3), F0
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
+	FMOVQ 1008(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x4e218841 // frintn v1.4s, v2.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1056(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1072(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	FMOVQ 1088(R0), F3
+	FMOVQ 1104(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 1136(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop230
+end229:
+	CMP $0, R6
+	BLE end231
+	TBZ $2, R6, part232
+	FMOVQ 0(R3), F0
+done233:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1008(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x4e218841 // frintn v1.4s, v2.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	FMOVQ 1040(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1056(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	FMOVQ 1072(R0), F3
+	WORD $0x4ea3cc40 // fmls v0.4s, v2.4s, v3.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	FMOVQ 1088(R0), F3
+	FMOVQ 1104(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1120(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 1136(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 1152(R0), F3
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4f3f5421 // shl v1.4s, v1.4s, #31
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	TBZ $2, R6, part234
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done235:
+end231:
+end228:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $26, R5
+	BNE end236
+	// Swish
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end237
+loop238:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1168(R0), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 1184(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 1200(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e218822 // frintn v2.4s, v1.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	FMOVQ 1216(R0), F3
+	FMOVQ 1232(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 1248(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 1264(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop238
+end237:
+	CMP $0, R6
+	BLE end239
+	TBZ $2, R6, part240
+	FMOVQ 0(R3), F0
+done241:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1168(R0), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 1184(R0), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 1200(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e218822 // frintn v2.4s, v1.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	FMOVQ 1216(R0), F3
+	FMOVQ 1232(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 1248(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 1264(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x4e21a841 // fcvtns v1.4s, v2.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
+	FMOVQ 0(R0), F5
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 0(R0), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	TBZ $2, R6, part242
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done243:
+end239:
+end236:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $27, R5
+	BNE end244
+	// HardSwish
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R6
+	CMP $4, R6
+	BLT end245
+loop246:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1280(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3ca56840 // str q0, [x2, x5]
+	ADD $16, R5, R5
+	SUB $4, R6, R6
+	CMP $4, R6
+	BGE loop246
+end245:
+	CMP $0, R6
+	BLE end247
+	TBZ $2, R6, part248
+	FMOVQ 0(R3), F0
+done249:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
+	FMOVQ 1280(R0), F1
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
+	FMOVQ 0(R0), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	TBZ $2, R6, part250
+	WORD $0x3ca56840 // str q0, [x2, x5]
+done251:
+end247:
+end244:
+	MOVD mapArgs_fn+0(R1), R5
+	CMP $28, R5
+	BNE end252
+	// Gelu
+	MOVD $0, R5
+	MOVD mapArgs_n+0(R1), R1
+	CMP $4, R1
+	BLT end253
+loop254:
+	FMOVQ 0(R3), F0
+	PRFM 2048(R3), PLDL1KEEP
+	ADD R4, R3, R3
 	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 1024(R0), F2
+	FMOVQ 1296(R0), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 1040(R0), F2
-	FMOVQ 1056(R0), F3
+	FMOVQ 1312(R0), F2
+	FMOVQ 1328(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1072(R0), F2
+	FMOVQ 1344(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1088(R0), F3
+	FMOVQ 1360(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1104(R0), F2
+	FMOVQ 1376(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1120(R0), F3
+	FMOVQ 1392(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1136(R0), F2
+	FMOVQ 1408(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1152(R0), F3
+	FMOVQ 1424(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1168(R0), F2
+	FMOVQ 1440(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1184(R0), F3
+	FMOVQ 1456(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1200(R0), F2
+	FMOVQ 1472(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1024(R0), F3
+	FMOVQ 1296(R0), F3
 	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
 	WORD $0x4e218843 // frintn v3.4s, v2.4s
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 944(R0), F4
-	FMOVQ 960(R0), F5
+	FMOVQ 1216(R0), F4
+	FMOVQ 1232(R0), F5
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	FMOVQ 976(R0), F4
+	FMOVQ 1248(R0), F4
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	FMOVQ 992(R0), F5
+	FMOVQ 1264(R0), F5
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	FMOVQ 80(R0), F4
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
@@ -1749,50 +2127,50 @@ loop230:
 	ADD $16, R5, R5
 	SUB $4, R1, R1
 	CMP $4, R1
-	BGE loop230
-end229:
+	BGE loop254
+end253:
 	CMP $0, R1
-	BLE end231
-	TBZ $2, R1, part232
+	BLE end255
+	TBZ $2, R1, part256
 	FMOVQ 0(R3), F0
-done233:
+done257:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD R4, R3, R3
 	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 1024(R0), F2
+	FMOVQ 1296(R0), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 1040(R0), F2
-	FMOVQ 1056(R0), F3
+	FMOVQ 1312(R0), F2
+	FMOVQ 1328(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1072(R0), F2
+	FMOVQ 1344(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1088(R0), F3
+	FMOVQ 1360(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1104(R0), F2
+	FMOVQ 1376(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1120(R0), F3
+	FMOVQ 1392(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1136(R0), F2
+	FMOVQ 1408(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1152(R0), F3
+	FMOVQ 1424(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1168(R0), F2
+	FMOVQ 1440(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1184(R0), F3
+	FMOVQ 1456(R0), F3
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	FMOVQ 1200(R0), F2
+	FMOVQ 1472(R0), F2
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FMOVQ 1024(R0), F3
+	FMOVQ 1296(R0), F3
 	WORD $0x6ea1e461 // fcmgt v1.4s, v3.4s, v1.4s
 	WORD $0x4e218843 // frintn v3.4s, v2.4s
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 944(R0), F4
-	FMOVQ 960(R0), F5
+	FMOVQ 1216(R0), F4
+	FMOVQ 1232(R0), F5
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	FMOVQ 976(R0), F4
+	FMOVQ 1248(R0), F4
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	FMOVQ 992(R0), F5
+	FMOVQ 1264(R0), F5
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	FMOVQ 80(R0), F4
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
@@ -1816,11 +2194,11 @@ done233:
 	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
 	WORD $0x6e631c22 // bsl v2.16b, v1.16b, v3.16b
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	TBZ $2, R1, part234
+	TBZ $2, R1, part258
 	WORD $0x3ca56840 // str q0, [x2, x5]
-done235:
-end231:
-end228:
+done259:
+end255:
+end252:
 	RET
 part8:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2351,14 +2729,14 @@ part176:
 part178:
 	CBZ R6, done179
 	ADD R5<<0, R2, R7
-	FMOVS F0, 0(R7)
+	FMOVS F1, 0(R7)
 	TBZ $1, R6, done179
 	ADD R5<<0, R2, R7
-	FMOVD F0, 0(R7)
+	FMOVD F1, 0(R7)
 	TBZ $0, R6, done179
 	ADD R5<<0, R2, R5
 	ADD $(8), R5, R5
-	VST1 V0.S[2], (R5)
+	VST1 V1.S[2], (R5)
 	B done179
 part184:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2373,14 +2751,14 @@ part184:
 part186:
 	CBZ R6, done187
 	ADD R5<<0, R2, R7
-	FMOVS F1, 0(R7)
+	FMOVS F0, 0(R7)
 	TBZ $1, R6, done187
 	ADD R5<<0, R2, R7
-	FMOVD F1, 0(R7)
+	FMOVD F0, 0(R7)
 	TBZ $0, R6, done187
 	ADD R5<<0, R2, R5
 	ADD $(8), R5, R5
-	VST1 V1.S[2], (R5)
+	VST1 V0.S[2], (R5)
 	B done187
 part192:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2395,14 +2773,14 @@ part192:
 part194:
 	CBZ R6, done195
 	ADD R5<<0, R2, R7
-	FMOVS F1, 0(R7)
+	FMOVS F0, 0(R7)
 	TBZ $1, R6, done195
 	ADD R5<<0, R2, R7
-	FMOVD F1, 0(R7)
+	FMOVD F0, 0(R7)
 	TBZ $0, R6, done195
 	ADD R5<<0, R2, R5
 	ADD $(8), R5, R5
-	VST1 V1.S[2], (R5)
+	VST1 V0.S[2], (R5)
 	B done195
 part200:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2439,14 +2817,14 @@ part208:
 part210:
 	CBZ R6, done211
 	ADD R5<<0, R2, R7
-	FMOVS F0, 0(R7)
+	FMOVS F1, 0(R7)
 	TBZ $1, R6, done211
 	ADD R5<<0, R2, R7
-	FMOVD F0, 0(R7)
+	FMOVD F1, 0(R7)
 	TBZ $0, R6, done211
 	ADD R5<<0, R2, R5
 	ADD $(8), R5, R5
-	VST1 V0.S[2], (R5)
+	VST1 V1.S[2], (R5)
 	B done211
 part216:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2461,14 +2839,14 @@ part216:
 part218:
 	CBZ R6, done219
 	ADD R5<<0, R2, R7
-	FMOVS F0, 0(R7)
+	FMOVS F1, 0(R7)
 	TBZ $1, R6, done219
 	ADD R5<<0, R2, R7
-	FMOVD F0, 0(R7)
+	FMOVD F1, 0(R7)
 	TBZ $0, R6, done219
 	ADD R5<<0, R2, R5
 	ADD $(8), R5, R5
-	VST1 V0.S[2], (R5)
+	VST1 V1.S[2], (R5)
 	B done219
 part224:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
@@ -2494,26 +2872,92 @@ part226:
 	B done227
 part232:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
-	CBZ R1, done233
+	CBZ R6, done233
 	FMOVS 0(R3), F0
-	TBZ $1, R1, done233
+	TBZ $1, R6, done233
 	FMOVD 0(R3), F0
-	TBZ $0, R1, done233
-	ADD $(8), R3, R6
-	VLD1 (R6), V0.S[2]
+	TBZ $0, R6, done233
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
 	B done233
 part234:
-	CBZ R1, done235
+	CBZ R6, done235
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done235
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done235
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done235
+part240:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R6, done241
+	FMOVS 0(R3), F0
+	TBZ $1, R6, done241
+	FMOVD 0(R3), F0
+	TBZ $0, R6, done241
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
+	B done241
+part242:
+	CBZ R6, done243
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done243
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done243
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done243
+part248:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R6, done249
+	FMOVS 0(R3), F0
+	TBZ $1, R6, done249
+	FMOVD 0(R3), F0
+	TBZ $0, R6, done249
+	ADD $(8), R3, R7
+	VLD1 (R7), V0.S[2]
+	B done249
+part250:
+	CBZ R6, done251
+	ADD R5<<0, R2, R7
+	FMOVS F0, 0(R7)
+	TBZ $1, R6, done251
+	ADD R5<<0, R2, R7
+	FMOVD F0, 0(R7)
+	TBZ $0, R6, done251
+	ADD R5<<0, R2, R5
+	ADD $(8), R5, R5
+	VST1 V0.S[2], (R5)
+	B done251
+part256:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	CBZ R1, done257
+	FMOVS 0(R3), F0
+	TBZ $1, R1, done257
+	FMOVD 0(R3), F0
+	TBZ $0, R1, done257
+	ADD $(8), R3, R6
+	VLD1 (R6), V0.S[2]
+	B done257
+part258:
+	CBZ R1, done259
 	ADD R5<<0, R2, R0
 	FMOVS F0, 0(R0)
-	TBZ $1, R1, done235
+	TBZ $1, R1, done259
 	ADD R5<<0, R2, R0
 	FMOVD F0, 0(R0)
-	TBZ $0, R1, done235
+	TBZ $0, R1, done259
 	ADD R5<<0, R2, R0
 	ADD $(8), R0, R0
 	VST1 V0.S[2], (R0)
-	B done235
+	B done259
 
 TEXT ·widenHalvesNEON(SB), $0-24
 	MOVD dst+0(FP), R0
@@ -2611,110 +3055,144 @@ DATA constants<>+336(SB)/8, $0x7fc000007fc00000
 DATA constants<>+344(SB)/8, $0x7fc000007fc00000
 DATA constants<>+352(SB)/8, $0x8000000080000000
 DATA constants<>+360(SB)/8, $0x8000000080000000
-DATA constants<>+368(SB)/8, $0x3f19999a3f19999a
-DATA constants<>+376(SB)/8, $0x3f19999a3f19999a
-DATA constants<>+384(SB)/8, $0xbbbfae5fbbbfae5f
-DATA constants<>+392(SB)/8, $0xbbbfae5fbbbfae5f
-DATA constants<>+400(SB)/8, $0x3ca9febc3ca9febc
-DATA constants<>+408(SB)/8, $0x3ca9febc3ca9febc
-DATA constants<>+416(SB)/8, $0xbd5c3bd1bd5c3bd1
-DATA constants<>+424(SB)/8, $0xbd5c3bd1bd5c3bd1
-DATA constants<>+432(SB)/8, $0x3e0884333e088433
-DATA constants<>+440(SB)/8, $0x3e0884333e088433
-DATA constants<>+448(SB)/8, $0xbeaaaa9abeaaaa9a
-DATA constants<>+456(SB)/8, $0xbeaaaa9abeaaaa9a
-DATA constants<>+464(SB)/8, $0x4080000040800000
-DATA constants<>+472(SB)/8, $0x4080000040800000
-DATA constants<>+480(SB)/8, $0x35dbbc1835dbbc18
-DATA constants<>+488(SB)/8, $0x35dbbc1835dbbc18
-DATA constants<>+496(SB)/8, $0xb80a3f6cb80a3f6c
-DATA constants<>+504(SB)/8, $0xb80a3f6cb80a3f6c
-DATA constants<>+512(SB)/8, $0x39a7e5d439a7e5d4
-DATA constants<>+520(SB)/8, $0x39a7e5d439a7e5d4
-DATA constants<>+528(SB)/8, $0xbb06a173bb06a173
-DATA constants<>+536(SB)/8, $0xbb06a173bb06a173
-DATA constants<>+544(SB)/8, $0x3c251d643c251d64
-DATA constants<>+552(SB)/8, $0x3c251d643c251d64
-DATA constants<>+560(SB)/8, $0xbd2a4b53bd2a4b53
-DATA constants<>+568(SB)/8, $0xbd2a4b53bd2a4b53
-DATA constants<>+576(SB)/8, $0xbf57d5b6bf57d5b6
-DATA constants<>+584(SB)/8, $0xbf57d5b6bf57d5b6
-DATA constants<>+592(SB)/8, $0xc028e4d9c028e4d9
-DATA constants<>+600(SB)/8, $0xc028e4d9c028e4d9
-DATA constants<>+608(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+616(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+624(SB)/8, $0x38a52b4838a52b48
-DATA constants<>+632(SB)/8, $0x38a52b4838a52b48
-DATA constants<>+640(SB)/8, $0xba522844ba522844
-DATA constants<>+648(SB)/8, $0xba522844ba522844
-DATA constants<>+656(SB)/8, $0x3baa09383baa0938
-DATA constants<>+664(SB)/8, $0x3baa09383baa0938
-DATA constants<>+672(SB)/8, $0xbcdbfd5dbcdbfd5d
-DATA constants<>+680(SB)/8, $0xbcdbfd5dbcdbfd5d
-DATA constants<>+688(SB)/8, $0x3de716883de71688
-DATA constants<>+696(SB)/8, $0x3de716883de71688
-DATA constants<>+704(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+712(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+720(SB)/8, $0x3f906eba3f906eba
-DATA constants<>+728(SB)/8, $0x3f906eba3f906eba
-DATA constants<>+736(SB)/8, $0x3ea2f9833ea2f983
-DATA constants<>+744(SB)/8, $0x3ea2f9833ea2f983
-DATA constants<>+752(SB)/8, $0x0000000000000000
-DATA constants<>+760(SB)/8, $0x0000000000000000
-DATA constants<>+768(SB)/8, $0x40490fdb40490fdb
-DATA constants<>+776(SB)/8, $0x40490fdb40490fdb
-DATA constants<>+784(SB)/8, $0xb3bbbd2eb3bbbd2e
-DATA constants<>+792(SB)/8, $0xb3bbbd2eb3bbbd2e
-DATA constants<>+800(SB)/8, $0xa7800000a7800000
-DATA constants<>+808(SB)/8, $0xa7800000a7800000
-DATA constants<>+816(SB)/8, $0xb2cd1502b2cd1502
-DATA constants<>+824(SB)/8, $0xb2cd1502b2cd1502
-DATA constants<>+832(SB)/8, $0x3638b6a93638b6a9
-DATA constants<>+840(SB)/8, $0x3638b6a93638b6a9
-DATA constants<>+848(SB)/8, $0xb9500bddb9500bdd
-DATA constants<>+856(SB)/8, $0xb9500bddb9500bdd
-DATA constants<>+864(SB)/8, $0x3c0888863c088886
-DATA constants<>+872(SB)/8, $0x3c0888863c088886
-DATA constants<>+880(SB)/8, $0xbe2aaaabbe2aaaab
-DATA constants<>+888(SB)/8, $0xbe2aaaabbe2aaaab
-DATA constants<>+896(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA constants<>+904(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA constants<>+912(SB)/8, $0xc2c80000c2c80000
-DATA constants<>+920(SB)/8, $0xc2c80000c2c80000
-DATA constants<>+928(SB)/8, $0x4302000043020000
-DATA constants<>+936(SB)/8, $0x4302000043020000
-DATA constants<>+944(SB)/8, $0x3aaf64333aaf6433
-DATA constants<>+952(SB)/8, $0x3aaf64333aaf6433
-DATA constants<>+960(SB)/8, $0x3c1e5fb03c1e5fb0
-DATA constants<>+968(SB)/8, $0x3c1e5fb03c1e5fb0
-DATA constants<>+976(SB)/8, $0x3d6357f73d6357f7
-DATA constants<>+984(SB)/8, $0x3d6357f73d6357f7
-DATA constants<>+992(SB)/8, $0x3e75fd263e75fd26
-DATA constants<>+1000(SB)/8, $0x3e75fd263e75fd26
-DATA constants<>+1008(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+1016(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+1024(SB)/8, $0x40b3333340b33333
-DATA constants<>+1032(SB)/8, $0x40b3333340b33333
-DATA constants<>+1040(SB)/8, $0xb284d83bb284d83b
-DATA constants<>+1048(SB)/8, $0xb284d83bb284d83b
-DATA constants<>+1056(SB)/8, $0x3506254d3506254d
-DATA constants<>+1064(SB)/8, $0x3506254d3506254d
-DATA constants<>+1072(SB)/8, $0xb6e7e242b6e7e242
-DATA constants<>+1080(SB)/8, $0xb6e7e242b6e7e242
-DATA constants<>+1088(SB)/8, $0x38578d9638578d96
-DATA constants<>+1096(SB)/8, $0x38578d9638578d96
-DATA constants<>+1104(SB)/8, $0xb944786db944786d
-DATA constants<>+1112(SB)/8, $0xb944786db944786d
-DATA constants<>+1120(SB)/8, $0xb959174cb959174c
-DATA constants<>+1128(SB)/8, $0xb959174cb959174c
-DATA constants<>+1136(SB)/8, $0x3becbdbc3becbdbc
-DATA constants<>+1144(SB)/8, $0x3becbdbc3becbdbc
-DATA constants<>+1152(SB)/8, $0xbd57a95abd57a95a
-DATA constants<>+1160(SB)/8, $0xbd57a95abd57a95a
-DATA constants<>+1168(SB)/8, $0xbeeb148ebeeb148e
-DATA constants<>+1176(SB)/8, $0xbeeb148ebeeb148e
-DATA constants<>+1184(SB)/8, $0xbf9357c2bf9357c2
-DATA constants<>+1192(SB)/8, $0xbf9357c2bf9357c2
-DATA constants<>+1200(SB)/8, $0xbf7ffffbbf7ffffb
-DATA constants<>+1208(SB)/8, $0xbf7ffffbbf7ffffb
-GLOBL constants<>(SB), RODATA|NOPTR, $1216
+DATA constants<>+368(SB)/8, $0x3f4000003f400000
+DATA constants<>+376(SB)/8, $0x3f4000003f400000
+DATA constants<>+384(SB)/8, $0x37d2aaae37d2aaae
+DATA constants<>+392(SB)/8, $0x37d2aaae37d2aaae
+DATA constants<>+400(SB)/8, $0x3953531539535315
+DATA constants<>+408(SB)/8, $0x3953531539535315
+DATA constants<>+416(SB)/8, $0x3ab607b13ab607b1
+DATA constants<>+424(SB)/8, $0x3ab607b13ab607b1
+DATA constants<>+432(SB)/8, $0x3c0883eb3c0883eb
+DATA constants<>+440(SB)/8, $0x3c0883eb3c0883eb
+DATA constants<>+448(SB)/8, $0x3d2aaaae3d2aaaae
+DATA constants<>+456(SB)/8, $0x3d2aaaae3d2aaaae
+DATA constants<>+464(SB)/8, $0x3e2aaab33e2aaab3
+DATA constants<>+472(SB)/8, $0x3e2aaab33e2aaab3
+DATA constants<>+480(SB)/8, $0xbadef9ccbadef9cc
+DATA constants<>+488(SB)/8, $0xbadef9ccbadef9cc
+DATA constants<>+496(SB)/8, $0x3c2bd4643c2bd464
+DATA constants<>+504(SB)/8, $0x3c2bd4643c2bd464
+DATA constants<>+512(SB)/8, $0xbcf8a479bcf8a479
+DATA constants<>+520(SB)/8, $0xbcf8a479bcf8a479
+DATA constants<>+528(SB)/8, $0x3d69d6bd3d69d6bd
+DATA constants<>+536(SB)/8, $0x3d69d6bd3d69d6bd
+DATA constants<>+544(SB)/8, $0xbdab009bbdab009b
+DATA constants<>+552(SB)/8, $0xbdab009bbdab009b
+DATA constants<>+560(SB)/8, $0x3ddfe4f43ddfe4f4
+DATA constants<>+568(SB)/8, $0x3ddfe4f43ddfe4f4
+DATA constants<>+576(SB)/8, $0xbe1205c7be1205c7
+DATA constants<>+584(SB)/8, $0xbe1205c7be1205c7
+DATA constants<>+592(SB)/8, $0x3e4cc7c13e4cc7c1
+DATA constants<>+600(SB)/8, $0x3e4cc7c13e4cc7c1
+DATA constants<>+608(SB)/8, $0xbeaaaa98beaaaa98
+DATA constants<>+616(SB)/8, $0xbeaaaa98beaaaa98
+DATA constants<>+624(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+632(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+640(SB)/8, $0x3f19999a3f19999a
+DATA constants<>+648(SB)/8, $0x3f19999a3f19999a
+DATA constants<>+656(SB)/8, $0xbbbfae5fbbbfae5f
+DATA constants<>+664(SB)/8, $0xbbbfae5fbbbfae5f
+DATA constants<>+672(SB)/8, $0x3ca9febc3ca9febc
+DATA constants<>+680(SB)/8, $0x3ca9febc3ca9febc
+DATA constants<>+688(SB)/8, $0xbd5c3bd1bd5c3bd1
+DATA constants<>+696(SB)/8, $0xbd5c3bd1bd5c3bd1
+DATA constants<>+704(SB)/8, $0x3e0884333e088433
+DATA constants<>+712(SB)/8, $0x3e0884333e088433
+DATA constants<>+720(SB)/8, $0xbeaaaa9abeaaaa9a
+DATA constants<>+728(SB)/8, $0xbeaaaa9abeaaaa9a
+DATA constants<>+736(SB)/8, $0x4080000040800000
+DATA constants<>+744(SB)/8, $0x4080000040800000
+DATA constants<>+752(SB)/8, $0x35dbbc1835dbbc18
+DATA constants<>+760(SB)/8, $0x35dbbc1835dbbc18
+DATA constants<>+768(SB)/8, $0xb80a3f6cb80a3f6c
+DATA constants<>+776(SB)/8, $0xb80a3f6cb80a3f6c
+DATA constants<>+784(SB)/8, $0x39a7e5d439a7e5d4
+DATA constants<>+792(SB)/8, $0x39a7e5d439a7e5d4
+DATA constants<>+800(SB)/8, $0xbb06a173bb06a173
+DATA constants<>+808(SB)/8, $0xbb06a173bb06a173
+DATA constants<>+816(SB)/8, $0x3c251d643c251d64
+DATA constants<>+824(SB)/8, $0x3c251d643c251d64
+DATA constants<>+832(SB)/8, $0xbd2a4b53bd2a4b53
+DATA constants<>+840(SB)/8, $0xbd2a4b53bd2a4b53
+DATA constants<>+848(SB)/8, $0xbf57d5b6bf57d5b6
+DATA constants<>+856(SB)/8, $0xbf57d5b6bf57d5b6
+DATA constants<>+864(SB)/8, $0xc028e4d9c028e4d9
+DATA constants<>+872(SB)/8, $0xc028e4d9c028e4d9
+DATA constants<>+880(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+888(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+896(SB)/8, $0x38a52b4838a52b48
+DATA constants<>+904(SB)/8, $0x38a52b4838a52b48
+DATA constants<>+912(SB)/8, $0xba522844ba522844
+DATA constants<>+920(SB)/8, $0xba522844ba522844
+DATA constants<>+928(SB)/8, $0x3baa09383baa0938
+DATA constants<>+936(SB)/8, $0x3baa09383baa0938
+DATA constants<>+944(SB)/8, $0xbcdbfd5dbcdbfd5d
+DATA constants<>+952(SB)/8, $0xbcdbfd5dbcdbfd5d
+DATA constants<>+960(SB)/8, $0x3de716883de71688
+DATA constants<>+968(SB)/8, $0x3de716883de71688
+DATA constants<>+976(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+984(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+992(SB)/8, $0x3f906eba3f906eba
+DATA constants<>+1000(SB)/8, $0x3f906eba3f906eba
+DATA constants<>+1008(SB)/8, $0x3ea2f9833ea2f983
+DATA constants<>+1016(SB)/8, $0x3ea2f9833ea2f983
+DATA constants<>+1024(SB)/8, $0x0000000000000000
+DATA constants<>+1032(SB)/8, $0x0000000000000000
+DATA constants<>+1040(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1048(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1056(SB)/8, $0xb3bbbd2eb3bbbd2e
+DATA constants<>+1064(SB)/8, $0xb3bbbd2eb3bbbd2e
+DATA constants<>+1072(SB)/8, $0xa7800000a7800000
+DATA constants<>+1080(SB)/8, $0xa7800000a7800000
+DATA constants<>+1088(SB)/8, $0xb2cd1502b2cd1502
+DATA constants<>+1096(SB)/8, $0xb2cd1502b2cd1502
+DATA constants<>+1104(SB)/8, $0x3638b6a93638b6a9
+DATA constants<>+1112(SB)/8, $0x3638b6a93638b6a9
+DATA constants<>+1120(SB)/8, $0xb9500bddb9500bdd
+DATA constants<>+1128(SB)/8, $0xb9500bddb9500bdd
+DATA constants<>+1136(SB)/8, $0x3c0888863c088886
+DATA constants<>+1144(SB)/8, $0x3c0888863c088886
+DATA constants<>+1152(SB)/8, $0xbe2aaaabbe2aaaab
+DATA constants<>+1160(SB)/8, $0xbe2aaaabbe2aaaab
+DATA constants<>+1168(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+1176(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+1184(SB)/8, $0xc2c80000c2c80000
+DATA constants<>+1192(SB)/8, $0xc2c80000c2c80000
+DATA constants<>+1200(SB)/8, $0x4302000043020000
+DATA constants<>+1208(SB)/8, $0x4302000043020000
+DATA constants<>+1216(SB)/8, $0x3aaf64333aaf6433
+DATA constants<>+1224(SB)/8, $0x3aaf64333aaf6433
+DATA constants<>+1232(SB)/8, $0x3c1e5fb03c1e5fb0
+DATA constants<>+1240(SB)/8, $0x3c1e5fb03c1e5fb0
+DATA constants<>+1248(SB)/8, $0x3d6357f73d6357f7
+DATA constants<>+1256(SB)/8, $0x3d6357f73d6357f7
+DATA constants<>+1264(SB)/8, $0x3e75fd263e75fd26
+DATA constants<>+1272(SB)/8, $0x3e75fd263e75fd26
+DATA constants<>+1280(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1288(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1296(SB)/8, $0x40b3333340b33333
+DATA constants<>+1304(SB)/8, $0x40b3333340b33333
+DATA constants<>+1312(SB)/8, $0xb284d83bb284d83b
+DATA constants<>+1320(SB)/8, $0xb284d83bb284d83b
+DATA constants<>+1328(SB)/8, $0x3506254d3506254d
+DATA constants<>+1336(SB)/8, $0x3506254d3506254d
+DATA constants<>+1344(SB)/8, $0xb6e7e242b6e7e242
+DATA constants<>+1352(SB)/8, $0xb6e7e242b6e7e242
+DATA constants<>+1360(SB)/8, $0x38578d9638578d96
+DATA constants<>+1368(SB)/8, $0x38578d9638578d96
+DATA constants<>+1376(SB)/8, $0xb944786db944786d
+DATA constants<>+1384(SB)/8, $0xb944786db944786d
+DATA constants<>+1392(SB)/8, $0xb959174cb959174c
+DATA constants<>+1400(SB)/8, $0xb959174cb959174c
+DATA constants<>+1408(SB)/8, $0x3becbdbc3becbdbc
+DATA constants<>+1416(SB)/8, $0x3becbdbc3becbdbc
+DATA constants<>+1424(SB)/8, $0xbd57a95abd57a95a
+DATA constants<>+1432(SB)/8, $0xbd57a95abd57a95a
+DATA constants<>+1440(SB)/8, $0xbeeb148ebeeb148e
+DATA constants<>+1448(SB)/8, $0xbeeb148ebeeb148e
+DATA constants<>+1456(SB)/8, $0xbf9357c2bf9357c2
+DATA constants<>+1464(SB)/8, $0xbf9357c2bf9357c2
+DATA constants<>+1472(SB)/8, $0xbf7ffffbbf7ffffb
+DATA constants<>+1480(SB)/8, $0xbf7ffffbbf7ffffb
+GLOBL constants<>(SB), RODATA|NOPTR, $1488

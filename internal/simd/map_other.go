@@ -19,3 +19,7 @@ func narrowToHalves(_ ISA, dst *uint16, src *float32, n int) {
 func widenBytes(_ ISA, dst *float32, src *uint8, n int) {
 	widenBytesPortable(dst, src, n)
 }
+
+func narrowToBytes(_ ISA, dst *uint8, src *float32, n int) {
+	narrowToBytesPortable(dst, src, n)
+}

@@ -22,12 +22,15 @@ const (
 	Ceil      Fn = 15
 	Exp       Fn = 16
 	Log       Fn = 17
-	Sigmoid   Fn = 18
-	Tanh      Fn = 19
-	Erf       Fn = 20
-	Sin       Fn = 21
-	Cos       Fn = 22
-	Swish     Fn = 23
-	HardSwish Fn = 24
-	Gelu      Fn = 25
+	Expm1     Fn = 18
+	Log1p     Fn = 19
+	Atan      Fn = 20
+	Sigmoid   Fn = 21
+	Tanh      Fn = 22
+	Erf       Fn = 23
+	Sin       Fn = 24
+	Cos       Fn = 25
+	Swish     Fn = 26
+	HardSwish Fn = 27
+	Gelu      Fn = 28
 )

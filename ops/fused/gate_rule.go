@@ -9,7 +9,7 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// fuseGate finds Swish, HardSwish and Gelu where an exporter has spelled them as x times a gate of x.
+// fuseGate finds Swish, HardSwish, Mish and Gelu where an exporter has spelled them as x times a gate of x.
 func fuseGate(p ops.Patch) error {
 	out := p.Node().Outputs[0]
 	if op, _, ok := ops.Producer[std.Binary](out); !ok || op.Fn != std.Mul || out.Type != tensor.Float32 {
@@ -40,6 +40,10 @@ func gated(p ops.Patch, x, gate *graph.Value, scale float32) (std.Unary, bool) {
 			return std.Unary{Fn: std.HardSwish}, near(op.Alpha, 1.0/6) && op.Beta == 0.5
 		}
 		return std.Unary{Fn: std.Swish, Alpha: 1}, op.Fn == std.Sigmoid
+	}
+	if op, n, ok := ops.Producer[std.Unary](gate); ok && op.Fn == std.Tanh && scale == 1 {
+		inner, first, ok := ops.Producer[std.Unary](n.Inputs[0])
+		return std.Unary{Fn: std.Mish}, ok && inner.Fn == std.Softplus && first.Inputs[0] == x
 	}
 	if sum, n, ok := ops.Producer[std.Binary](gate); ok && sum.Fn == std.Add && scale == 0.5 {
 		for side, term := range n.Inputs {

@@ -110,6 +110,10 @@ func TestRules(t *testing.T) {
 				m.binary(std.Mul, x, ramp(0.2)), m.binary(std.Mul, x, m.unary(std.Sigmoid, m.input(40, 30))),
 			}
 		}, []string{"Swish[40,30]", "HardSwish[40,30]", "HardSigmoid+Mul[40,30]", "Sigmoid+Mul[40,30]"}},
+		"Mish is a gate too": {func(m *model) values {
+			x := m.input(40, 30)
+			return values{m.binary(std.Mul, x, m.unary(std.Tanh, m.unary(std.Softplus, x))), m.binary(std.Mul, x, m.unary(std.Tanh, m.unary(std.Exp, x)))}
+		}, []string{"Mish[40,30]", "Exp+Tanh+Mul[40,30]"}},
 		"Gelu may have its half anywhere": {func(m *model) values {
 			gate := func(x *graph.Value, root float32) *graph.Value {
 				return m.binary(std.Add, m.unary(std.Erf, m.binary(std.Div, x, number(root))), number(1))

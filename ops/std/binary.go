@@ -99,7 +99,7 @@ func (b Binary) Reference(c *ops.Call) error {
 func combineFloats(fn BinaryFn, c *ops.Call) error { return combine(fn, c, floatBlock) }
 
 func combineIntegers[W int64 | uint64](fn BinaryFn, c *ops.Call) error {
-	return combine(fn, c, integerBlock[W])
+	return combine(fn, c, CombineIntegers[W])
 }
 
 func combine[W tensor.Wide](fn BinaryFn, c *ops.Call, apply func(fn BinaryFn, x, y []W) error) error {
@@ -140,11 +140,13 @@ func floatBlock(fn BinaryFn, x, y []float64) error {
 	return nil
 }
 
-var errDivideByZero = errors.New("integer division by zero")
+// ErrDivideByZero is the one way in which arithmetic on integers fails.
+var ErrDivideByZero = errors.New("integer division by zero")
 
-func integerBlock[W int64 | uint64](fn BinaryFn, x, y []W) error {
+// CombineIntegers replaces each x by fn of it and its y. A comparison gives 1 or 0.
+func CombineIntegers[W int32 | int64 | uint64](fn BinaryFn, x, y []W) error {
 	if (fn == Div || fn == Mod || fn == FMod) && slices.Contains(y, 0) {
-		return errDivideByZero
+		return ErrDivideByZero
 	}
 	switch fn {
 	case Pow:
@@ -169,7 +171,7 @@ func integerBlock[W int64 | uint64](fn BinaryFn, x, y []W) error {
 	return nil
 }
 
-func numberBlock[W tensor.Wide](fn BinaryFn, x, y []W) {
+func numberBlock[W tensor.Number](fn BinaryFn, x, y []W) {
 	switch fn {
 	case Add:
 		zip(x, y, func(a, b W) W { return a + b })
@@ -198,7 +200,7 @@ func numberBlock[W tensor.Wide](fn BinaryFn, x, y []W) {
 	}
 }
 
-func withSignOf[W tensor.Wide](remainder, divisor W) W {
+func withSignOf[W tensor.Number](remainder, divisor W) W {
 	if remainder != 0 && remainder < 0 != (divisor < 0) {
 		return remainder + divisor
 	}
@@ -206,7 +208,7 @@ func withSignOf[W tensor.Wide](remainder, divisor W) W {
 }
 
 // power truncates toward zero, so a negative exponent gives 0 unless the base is ±1.
-func power[W int64 | uint64](base, exponent W) W {
+func power[W int32 | int64 | uint64](base, exponent W) W {
 	if exponent < 0 {
 		if base != 1 && base+1 != 0 {
 			return 0

@@ -129,11 +129,12 @@ func saturate(values []float64, typ tensor.Type) {
 	}
 }
 
-func truth[W tensor.Wide](b bool) W {
+func truth[W tensor.Number](b bool) W {
+	var bit uint8 // so written, it takes no branch
 	if b {
-		return 1
+		bit = 1
 	}
-	return 0
+	return W(bit)
 }
 
 func isNaN[W tensor.Wide](v W) bool { return math.IsNaN(float64(v)) }

@@ -40,7 +40,7 @@ func (g Gather) Reference(c *ops.Call) error {
 	outer, extent, inner := around(x.Shape(), g.Axis)
 	dst, src, size := c.Out(0).Bytes(), x.Bytes(), inner*x.Type().Size()
 	for slab := range outer {
-		takeRows(dst[slab*len(rows)*size:], src[slab*extent*size:], rows, size)
+		TakeRows(dst[slab*len(rows)*size:], src[slab*extent*size:], rows, size)
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func checkElementIndices(c *ops.Check, axis int) (x, indices *graph.Value) {
 func (g GatherElements) Reference(c *ops.Call) error {
 	positions, err := elementPositions(c, g.Axis)
 	if err == nil {
-		takeRows(c.Out(0).Bytes(), c.In(0).Bytes(), positions, c.In(0).Type().Size())
+		TakeRows(c.Out(0).Bytes(), c.In(0).Bytes(), positions, c.In(0).Type().Size())
 	}
 	return err
 }
@@ -147,9 +147,9 @@ func tupleShape(c *ops.Check, batchAxes int) (graph.Shape, bool) {
 
 // Reference copies the selected rows.
 func (g GatherND) Reference(c *ops.Call) error {
-	rows, length, err := tuplePositions(c, g.BatchDims)
+	rows, length, err := TuplePositions(c, g.BatchDims)
 	if err == nil {
-		takeRows(c.Out(0).Bytes(), c.In(0).Bytes(), rows, length*c.In(0).Type().Size())
+		TakeRows(c.Out(0).Bytes(), c.In(0).Bytes(), rows, length*c.In(0).Type().Size())
 	}
 	return err
 }

@@ -47,9 +47,9 @@ func elementPositions(c *ops.Call, axis int) ([]int, error) {
 	return positions, nil
 }
 
-// tuplePositions turns the indices of GatherND or ScatterND, input 1, into the numbers of
+// TuplePositions turns the indices of GatherND or ScatterND, input 1, into the numbers of
 // the rows of input 0 that they select, and gives those rows' length.
-func tuplePositions(c *ops.Call, batchAxes int) (rows []int, length int, err error) {
+func TuplePositions(c *ops.Call, batchAxes int) (rows []int, length int, err error) {
 	x, shape, indices := c.In(0).Shape(), c.In(1).Shape(), c.Ints(1)
 	width := shape[len(shape)-1]
 	perBatch := shape[batchAxes : len(shape)-1].Size()
@@ -71,8 +71,8 @@ func tuplePositions(c *ops.Call, batchAxes int) (rows []int, length int, err err
 	return rows, x[batchAxes+width:].Size(), nil
 }
 
-// takeRows fills dst with the given rows of src, each of size bytes.
-func takeRows(dst, src []byte, rows []int, size int) {
+// TakeRows fills dst with the given rows of src, each of size bytes.
+func TakeRows(dst, src []byte, rows []int, size int) {
 	switch size {
 	case 4:
 		take(tensor.Cast[[4]byte](dst), tensor.Cast[[4]byte](src), rows)
@@ -91,7 +91,7 @@ func take[T any](dst, src []T, rows []int) {
 	}
 }
 
-// putRows is the reverse of takeRows. Of rows with the same number the last one stays.
+// putRows is the reverse of TakeRows. Of rows with the same number the last one stays.
 func putRows(dst, src []byte, rows []int, size int) {
 	if size == 4 {
 		to, from := tensor.Cast[[4]byte](dst), tensor.Cast[[4]byte](src)

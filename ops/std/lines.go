@@ -53,21 +53,22 @@ func argReduce[W tensor.Wide](a ArgReduce, c *ops.Call) error {
 	return nil
 }
 
-// cumulative is CumSum or CumProd.
-type cumulative struct {
+// Cumulative is CumSum or CumProd.
+type Cumulative struct {
 	Product   bool
 	Exclusive bool `attr:"exclusive"`
 	Reverse   bool `attr:"reverse"`
 }
 
-func (op cumulative) String() string {
+func (op Cumulative) String() string {
 	if op.Product {
 		return "CumProd"
 	}
 	return "CumSum"
 }
 
-func (cumulative) Infer(c *ops.Check) error {
+// Infer keeps the shape.
+func (Cumulative) Infer(c *ops.Check) error {
 	c.Arity(2, 2)
 	x := c.Input(0, tensor.Numbers, "")
 	single(c, 1, tensor.Indices)
@@ -78,11 +79,12 @@ func (cumulative) Infer(c *ops.Check) error {
 	return c.Err()
 }
 
-func (op cumulative) Reference(c *ops.Call) error {
+// Reference runs along each line.
+func (op Cumulative) Reference(c *ops.Call) error {
 	return byClass(op, c, c.In(0).Type(), accumulate[float64], accumulate[int64], accumulate[int64])
 }
 
-func accumulate[W tensor.Wide](op cumulative, c *ops.Call) error {
+func accumulate[W tensor.Wide](op Cumulative, c *ops.Call) error {
 	axis, err := checkAxis(c.Ints(1)[0], c.In(0).Rank())
 	if err != nil {
 		return err

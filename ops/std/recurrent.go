@@ -39,18 +39,18 @@ var cellRules = [...]struct {
 
 // The inputs of RNN, GRU and LSTM.
 const (
-	cellInput = iota
-	cellWeights
-	cellRecurrence
-	cellBias
-	cellLengths
-	cellHidden
-	cellMemory
-	cellPeepholes
+	CellInput = iota
+	CellWeights
+	CellRecurrence
+	CellBias
+	CellLengths
+	CellHidden
+	CellMemory
+	CellPeepholes
 )
 
 // recurrentNode is RNN, GRU or LSTM as it is written. It leaves the input's share of the
-// gates to one matrix product, and only the steps through time to [recurrence].
+// gates to one matrix product, and only the steps through time to [Recurrence].
 type recurrentNode struct {
 	Kind              cellKind
 	Hidden            int       `attr:"hidden_size"`
@@ -70,7 +70,7 @@ func (n recurrentNode) Expand(p ops.Patch) error {
 	if err != nil {
 		return err
 	}
-	op := recurrence{node: n, directions: 1, limit: math.Inf(1)}
+	op := Recurrence{node: n, directions: 1, limit: math.Inf(1)}
 	if n.Direction == "bidirectional" {
 		op.directions = 2
 	}
@@ -86,11 +86,11 @@ func (n recurrentNode) Expand(p ops.Patch) error {
 		}
 		return b.transpose(v, 1, 0, 2)
 	}
-	for i := cellHidden; i < cellHidden+rule.states; i++ {
+	for i := CellHidden; i < CellHidden+rule.states; i++ {
 		in[i] = timeFirst(in[i])
 	}
-	in[cellInput] = b.Add(MatMul{}, b.unsqueeze(timeFirst(in[cellInput]), 1), b.transpose(in[cellWeights], 0, 2, 1))
-	in[cellWeights] = nil
+	in[CellInput] = b.Add(MatMul{}, b.unsqueeze(timeFirst(in[CellInput]), 1), b.transpose(in[CellWeights], 0, 2, 1))
+	in[CellWeights] = nil
 	out := b.AddN(op, 1+rule.states, in...)
 	if n.BatchFirst {
 		out[0] = b.transpose(out[0], 2, 0, 1, 3)
@@ -130,38 +130,52 @@ func (n recurrentNode) functions(directions int) ([]Unary, error) {
 	return functions, nil
 }
 
-// recurrence steps a cell through time. Input 0 is the input's share of the gates,
+// Recurrence steps a cell through time. Input 0 is the input's share of the gates,
 // [time,directions,batch,gates·hidden]; the others are the node's, with time first.
-type recurrence struct {
+type Recurrence struct {
 	node       recurrentNode
 	directions int
 	limit      float64
 	functions  []Unary
 }
 
-func (r recurrence) String() string { return cellRules[r.node.Kind].name }
+func (r Recurrence) String() string { return cellRules[r.node.Kind].name }
 
-func (r recurrence) Infer(c *ops.Check) error {
-	x, rule := c.Input(cellInput, tensor.Floats, "[T,_,N,_]"), &cellRules[r.node.Kind]
-	directions, hidden := graph.Fixed(r.directions), typed(c, cellRecurrence, x, "[_,_,H]").Dim(2)
+// Infer checks every input against the hidden size.
+func (r Recurrence) Infer(c *ops.Check) error {
+	x, rule := c.Input(CellInput, tensor.Floats, "[T,_,N,_]"), &cellRules[r.node.Kind]
+	directions, hidden := graph.Fixed(r.directions), typed(c, CellRecurrence, x, "[_,_,H]").Dim(2)
 	if stated := r.node.Hidden; stated != 0 {
 		hidden = c.Same(hidden, graph.Fixed(stated), "the width of R and hidden_size")
 	}
 	times := func(n int) graph.Dim { return hidden.Mul(graph.Fixed(n)) }
 	time, batch := x.Dim(0), x.Dim(2)
-	shaped(c, cellInput, "products of X and W", graph.Shape{time, directions, batch, times(rule.gates)})
-	shaped(c, cellRecurrence, "recurrence weights", graph.Shape{directions, times(rule.gates), hidden})
-	shaped(c, cellBias, "biases", graph.Shape{directions, times(2 * rule.gates)})
-	shaped(c, cellPeepholes, "peepholes", graph.Shape{directions, times(3)})
-	if c.Has(cellLengths) {
-		c.Input(cellLengths, tensor.Indices, "[N]")
+	shaped(c, CellInput, "products of X and W", graph.Shape{time, directions, batch, times(rule.gates)})
+	shaped(c, CellRecurrence, "recurrence weights", graph.Shape{directions, times(rule.gates), hidden})
+	shaped(c, CellBias, "biases", graph.Shape{directions, times(2 * rule.gates)})
+	shaped(c, CellPeepholes, "peepholes", graph.Shape{directions, times(3)})
+	if c.Has(CellLengths) {
+		c.Input(CellLengths, tensor.Indices, "[N]")
 	}
 	c.Output(0, x.Type, time, directions, batch, hidden)
 	for i := range rule.states {
-		shaped(c, cellHidden+i, "initial states", graph.Shape{directions, batch, hidden})
+		shaped(c, CellHidden+i, "initial states", graph.Shape{directions, batch, hidden})
 		c.Output(1+i, x.Type, directions, batch, hidden)
 	}
 	return c.Err()
+}
+
+// UsualCell is a GRU or an LSTM with its standard activations and no other option.
+type UsualCell struct {
+	LSTM, Reverse, LinearBeforeReset bool
+}
+
+// Usual returns the cell, if it is such a one.
+func (r Recurrence) Usual() (UsualCell, bool) {
+	n := &r.node
+	standard, _ := recurrentNode{Kind: n.Kind}.functions(r.directions)
+	return UsualCell{n.Kind == lstmCell, n.Direction == "reverse", n.LinearBeforeReset},
+		n.Kind != rnnCell && n.Clip == nil && !n.InputForget && slices.Equal(r.functions, standard)
 }
 
 // cell is one direction's parameters and one sample's state.
@@ -171,17 +185,18 @@ type cell struct {
 	hidden, memory, spare    []float64
 }
 
-func (r recurrence) Reference(c *ops.Call) error {
-	time, batch, width, size := c.In(0).Dim(0), c.In(0).Dim(2), c.In(0).Dim(3), c.In(cellRecurrence).Dim(2)
+// Reference takes one sample at a time through its sequence.
+func (r Recurrence) Reference(c *ops.Call) error {
+	time, batch, width, size := c.In(0).Dim(0), c.In(0).Dim(2), c.In(0).Dim(3), c.In(CellRecurrence).Dim(2)
 	orZeros := func(i, n int) []float64 {
 		if c.In(i) == nil {
 			return zeros[float64](c, r.directions*n)
 		}
 		return floats(c, i)
 	}
-	x, weights, lengths := floats(c, cellInput), floats(c, cellRecurrence), c.Ints(cellLengths)
-	bias, peepholes := orZeros(cellBias, 2*width), orZeros(cellPeepholes, 3*size)
-	hidden, memory := orZeros(cellHidden, batch*size), orZeros(cellMemory, batch*size)
+	x, weights, lengths := floats(c, CellInput), floats(c, CellRecurrence), c.Ints(CellLengths)
+	bias, peepholes := orZeros(CellBias, 2*width), orZeros(CellPeepholes, 3*size)
+	hidden, memory := orZeros(CellHidden, batch*size), orZeros(CellMemory, batch*size)
 	y, spare := zeros[float64](c, time*r.directions*batch*size), ops.Scratch[float64](c, size)
 	for line := range r.directions * batch {
 		d, length := line/batch, at(lengths, line%batch, time)
@@ -217,7 +232,7 @@ func (r recurrence) Reference(c *ops.Call) error {
 }
 
 // step updates a cell's state, given the input's share of its gates.
-func (r recurrence) step(k *cell, gates []float64) {
+func (r Recurrence) step(k *cell, gates []float64) {
 	size, node := len(k.hidden), &r.node
 	share := func(i int, state []float64) float64 { return dot(state, k.weights[i*size:]) + k.bias[i] }
 	activate := func(function int, x float64) float64 {

@@ -13,8 +13,8 @@ func reduceOps() []ops.Def {
 	defs := []ops.Def{
 		define("ArgMax", ArgReduce{KeepDims: true}),
 		define("ArgMin", ArgReduce{Min: true, KeepDims: true}),
-		define("CumSum", cumulative{}).Since(11),
-		define("CumProd", cumulative{Product: true}).Since(26),
+		define("CumSum", Cumulative{}).Since(11),
+		define("CumProd", Cumulative{Product: true}).Since(26),
 	}
 	for fn := ReduceSum; fn <= ReduceLogSumExp; fn++ {
 		defs = append(defs, define(fn.String(), Reduce{Fn: fn, KeepDims: true}))
@@ -139,7 +139,7 @@ func reduce[W tensor.Wide](r Reduce, c *ops.Call) error {
 			results[i] = fold(row, greatest, func(a, v W) W { return min(a, v) })
 		case ReduceMean:
 			if length == 0 && !tensor.Floats.Has(x.Type()) {
-				return errDivideByZero
+				return ErrDivideByZero
 			}
 			results[i] = total(ReduceSum, row) / W(length)
 		default:

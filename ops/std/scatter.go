@@ -72,7 +72,7 @@ func (ScatterND) Infer(c *ops.Check) error {
 
 // Reference applies the updates row by row.
 func (s ScatterND) Reference(c *ops.Call) error {
-	rows, length, err := tuplePositions(c, 0)
+	rows, length, err := TuplePositions(c, 0)
 	if err != nil {
 		return err
 	}

@@ -239,7 +239,7 @@ func distinct[W tensor.Wide](u unique, c *ops.Call) error {
 		counts[leaders[i]]++
 	}
 	for o, size := 0, inner*x.Type().Size(); o < outer && c.Out(0) != nil; o++ {
-		takeRows(c.Out(0).Bytes()[o*len(firsts)*size:], x.Bytes()[o*extent*size:], firsts, size)
+		TakeRows(c.Out(0).Bytes()[o*len(firsts)*size:], x.Bytes()[o*extent*size:], firsts, size)
 	}
 	store(c.Out(1), 0, tensor.Cast[int64](firsts)...)
 	store(c.Out(2), 0, tensor.Cast[int64](leaders)...)

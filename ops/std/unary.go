@@ -142,7 +142,7 @@ func sign(x float64) float64 {
 	return float64(cmp.Compare(x, 0))
 }
 
-func leaky[W tensor.Wide](x, slope W) W {
+func leaky[W tensor.Number](x, slope W) W {
 	if x < 0 {
 		return slope * x
 	}

@@ -11,6 +11,7 @@ var foldFamily = vec.Family{
 	Kernels: []vec.Kernel{
 		{Name: "foldRows", Params: "p *rowArgs", Emit: emitFoldRows},
 		{Name: "foldTaps", Params: "p *tapArgs", Emit: emitFoldTaps},
+		{Name: "findExtremes", Params: "p *extremeArgs", Emit: emitExtremes},
 		{Name: "softmaxRows", Params: "p *rowArgs", Emit: emitSoftmax},
 		{Name: "normalizeRows", Params: "p *rowArgs", Emit: emitNormalize},
 		{Name: "softmaxColumns", Params: "p *columnArgs", Emit: emitSoftmaxColumns},
@@ -73,6 +74,27 @@ func emitFoldRows(m *vec.Machine) {
 		eachRow(m, p, func(r row, dst, src vec.Int) {
 			m.StoreFirst(dst.At(0), m.Mul(r.fold(chains, op, identity, loader(m, src)), m.Broadcast(p.Field("rowArgs_factor"))))
 		})
+	})
+}
+
+// emitExtremes keeps one search in each lane.
+func emitExtremes(m *vec.Machine) {
+	p := m.Arg("p")
+	sign, one := m.Broadcast(p.Field("extremeArgs_sign")), m.Const(1)
+	m.Sweep(p.Field("extremeArgs_columns"), func(offset vec.Int, t vec.Tail) {
+		at := m.Int(p.Field("extremeArgs_src"))
+		m.Inc(at, offset)
+		best, place, row := m.Const(float32(math.Inf(-1))), m.Zero(), m.Zero()
+		countDown(m, p.Field("extremeArgs_rows"), func() {
+			m.Prefetch(at.At(2 * cacheLine))
+			x := m.Mul(m.Load(at.At(0), t), sign)
+			beaten := m.Select(m.Compare(x, vec.LessEqual, best), place, row)
+			m.Assign(place, m.Select(m.Compare(best, vec.Equal, best), beaten, place))
+			m.Assign(best, eitherNaN(m, m.Max, best, x))
+			m.AddTo(row, one)
+			m.Inc(at, p.Field("extremeArgs_stride"))
+		})
+		m.Store(m.Int(p.Field("extremeArgs_dst")).Index(offset, 1), place, t)
 	})
 }
 

@@ -20,6 +20,9 @@ var mapFamily = vec.Family{
 		converter("widenBytes", "dst *float32, src *uint8", 4, 1, func(m *vec.Machine, dst, src vec.Addr) {
 			m.Store(dst, m.ToFloats(m.LoadBytes(src)), vec.Whole)
 		}),
+		converter("narrowToBytes", "dst *uint8, src *float32", 1, 4, func(m *vec.Machine, dst, src vec.Addr) {
+			m.StoreBytes(dst, m.ToInts(m.Load(src, vec.Whole)))
+		}, onlyX86...),
 	},
 	Tables: func() string {
 		var text strings.Builder
@@ -76,6 +79,9 @@ var functions = []function{
 	rounding("Ceil", vec.Up),
 	unary("Exp", exp),
 	unary("Log", logarithm),
+	unary("Expm1", expm1),
+	unary("Log1p", log1p),
+	unary("Atan", atan),
 	unary("Sigmoid", sigmoid),
 	unary("Tanh", tanh),
 	unary("Erf", erf),
@@ -118,8 +124,8 @@ func emitMap(m *vec.Machine) {
 }
 
 // converter makes a kernel that converts n values, which fill one or more whole vectors.
-func converter(name, params string, dstSize, srcSize int, convert func(m *vec.Machine, dst, src vec.Addr)) vec.Kernel {
-	return vec.Kernel{Name: name, Params: params + ", n int", Emit: func(m *vec.Machine) {
+func converter(name, params string, dstSize, srcSize int, convert func(m *vec.Machine, dst, src vec.Addr), only ...string) vec.Kernel {
+	return vec.Kernel{Name: name, Params: params + ", n int", Only: only, Emit: func(m *vec.Machine) {
 		dst, src, n, i := m.Arg("dst"), m.Arg("src"), m.Arg("n"), m.Int(vec.Imm(0))
 		m.DoWhile(vec.Is(i, vec.Lt, n), func() {
 			convert(m, dst.Index(i, dstSize), src.Index(i, srcSize))

@@ -110,6 +110,25 @@ func logarithm(m *vec.Machine, x vec.Vec) vec.Vec {
 	return m.Select(m.Compare(x, vec.Equal, m.Zero()), neg(m, infinity), y)
 }
 
+func expm1(m *vec.Machine, x vec.Vec) vec.Vec {
+	const near = 0.75
+	slope := fit(func(x float64) float64 { return math.Expm1(x) / x }, -near, near, 7)
+	return m.Select(m.Compare(abs(m, x), vec.Less, m.Const(near)), m.Mul(x, polynomial(m, x, slope)), m.Sub(exp(m, x), m.Const(1)))
+}
+
+// log1p corrects the logarithm by what the sum has rounded away, unless that is NaN.
+func log1p(m *vec.Machine, x vec.Vec) vec.Vec {
+	sum := m.Add(x, m.Const(1))
+	lost := m.Div(m.Sub(x, m.Sub(sum, m.Const(1))), sum)
+	return m.Add(m.Only(m.Compare(lost, vec.Equal, lost), lost), logarithm(m, sum))
+}
+
+func atan(m *vec.Machine, x vec.Vec) vec.Vec {
+	size, one := abs(m, x), m.Const(1)
+	angle := odd(m, m.Div(m.Min(size, one), m.Max(size, one)), math.Atan, 1, 9)
+	return withSign(m, m.Select(m.Compare(size, vec.Less, one), angle, m.Sub(m.Const(math.Pi/2), angle)), x)
+}
+
 func sigmoid(m *vec.Machine, x vec.Vec) vec.Vec {
 	e, one := exp(m, m.Or(x, m.Bits(signBit))), m.Const(1)
 	return m.Div(m.Select(m.Compare(x, vec.Less, m.Zero()), e, one), m.Add(one, e))

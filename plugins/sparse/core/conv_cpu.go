@@ -50,7 +50,8 @@ func (k *convKernel) Run(c *ops.Call) error {
 		return err
 	}
 	job := convBlocks{
-		convKernel: k, m: m, weights: k.weights, bias: k.bias(c), rows: c.Out(0).Dim(0), depth: c.In(convFeatures).Dim(1),
+		convKernel: k, m: m, weights: k.weights, rows: c.Out(0).Dim(0), depth: c.In(convFeatures).Dim(1),
+		bias:     k.epilogue.BiasInto(ops.Scratch[float32](c, c.Out(0).Dim(1)), ops.Input[float32](c, convBias)),
 		x:        cpu.Rows{Data: ops.Input[float32](c, convFeatures), Stride: c.In(convFeatures).Dim(1)},
 		y:        cpu.Rows{Data: ops.Output[float32](c, 0), Stride: c.Out(0).Dim(1)},
 		residual: cpu.Rows{Data: tensor.Data[float32](c.Residual()), Stride: c.Out(0).Dim(1)},
@@ -70,19 +71,6 @@ func (k *convKernel) Run(c *ops.Call) error {
 	job.biased = c.In(convBias) != nil || k.epilogue.Shift != nil
 	job.edges = job.cut(ops.Scratch[int](c, m.chunks+1), cpu.Threads(c))
 	return cpu.For(c, len(job.edges)-1, job)
-}
-
-// bias joins the layer's own bias to the epilogue's.
-func (k *convKernel) bias(c *ops.Call) []float32 {
-	bias := ops.Scratch[float32](c, c.Out(0).Dim(1))
-	clear(bias[copy(bias, ops.Input[float32](c, convBias)):])
-	for i, scale := range k.epilogue.Scale {
-		bias[i] *= scale
-	}
-	for i, shift := range k.epilogue.Shift {
-		bias[i] += shift
-	}
-	return bias
 }
 
 type convBlocks struct {

@@ -1,0 +1,92 @@
+package optimize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/bevrt/bevrt/graph"
+	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
+	"github.com/bevrt/bevrt/tensor"
+)
+
+// hostRules spell operators through those for which the CPU has fast kernels. Their intermediate
+// values would overflow the float16 of a GPU.
+var hostRules = []ops.Def{
+	ops.Rule("float-exponents", floatExponent),
+	ops.Rule("plain-reductions", lowerReduction),
+	ops.Rule("separable-pools", separatePool),
+	ops.Rule("integer-products", lowerIntegerProduct),
+}
+
+// floatExponent lets a power with a small integer exponent join element-wise chains.
+func floatExponent(p ops.Patch) error {
+	n := p.Node()
+	if n.Op == (std.Binary{Fn: std.Pow}) && n.Inputs[0].Type == tensor.Float32 && n.Inputs[1].Type != tensor.Float32 {
+		if exponent, ok := scalar(n.Inputs[1]); ok && tensor.Integers.Has(n.Inputs[1].Type) && math.Abs(float64(exponent)) < 1<<24 {
+			p.Replace(p.Add(n.Op, n.Inputs[0], p.Add(std.Cast{To: tensor.Float32}, n.Inputs[1])))
+		}
+	}
+	return nil
+}
+
+// lowerReduction makes a sum of each reduction that applies functions before and after one.
+func lowerReduction(p ops.Patch) error {
+	n := p.Node()
+	op, ok := n.Op.(std.Reduce)
+	if !ok || op.Fn < std.ReduceSumSquare || n.Input(1) != nil || n.Inputs[0].Type != tensor.Float32 {
+		return nil
+	}
+	x := n.Inputs[0]
+	unary := func(fn std.UnaryFn, x *graph.Value) *graph.Value { return p.Add(std.Unary{Fn: fn}, x) }
+	reduce := func(fn std.ReduceFn, keep bool, x *graph.Value) *graph.Value {
+		return p.Add(std.Reduce{Fn: fn, Axes: op.Axes, KeepDims: keep, NoopWithEmptyAxes: op.NoopWithEmptyAxes}, x)
+	}
+	sum := func(x *graph.Value) *graph.Value { return reduce(std.ReduceSum, op.KeepDims, x) }
+	switch op.Fn {
+	case std.ReduceSumSquare:
+		p.Replace(sum(p.Add(std.Binary{Fn: std.Mul}, x, x)))
+	case std.ReduceL2:
+		p.Replace(unary(std.Sqrt, sum(p.Add(std.Binary{Fn: std.Mul}, x, x))))
+	case std.ReduceL1:
+		p.Replace(sum(unary(std.Abs, x)))
+	case std.ReduceLogSum:
+		p.Replace(unary(std.Log, sum(x)))
+	case std.ReduceLogSumExp: // an infinite peak would give NaN
+		peak := p.Add(std.Clip{}, reduce(std.ReduceMax, true, x), number(p, -math.MaxFloat32), number(p, math.MaxFloat32))
+		total := sum(unary(std.Exp, p.Add(std.Binary{Fn: std.Sub}, x, peak)))
+		p.Replace(p.Add(std.Binary{Fn: std.Add}, unary(std.Log, total), sum(peak)))
+	}
+	return nil
+}
+
+func number(p ops.Patch, value float32) *graph.Value { return p.Const(tensor.Scalar(value)) }
+
+// separatePool pools across and then down, where windows overlap so much that this reads less.
+func separatePool(p ops.Patch) error {
+	n := p.Node()
+	var whole std.Pool
+	var with func(std.Pool) any
+	switch op := n.Op.(type) {
+	case std.MaxPool:
+		whole, with = op.Pool, func(part std.Pool) any { return std.MaxPool{Pool: part} }
+	case std.AveragePool:
+		whole, with = op.Pool, func(part std.Pool) any { return std.AveragePool{Pool: part, CountIncludePad: op.CountIncludePad} }
+	}
+	const leastSide = 5
+	if len(whole.KernelShape) != 2 || slices.Min(whole.KernelShape) < leastSide || slices.Max(append([]int{1}, whole.Strides...)) > 1 ||
+		n.Inputs[0].Type != tensor.Float32 || slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return v != nil }) {
+		return nil
+	}
+	x := n.Inputs[0]
+	for other := range 2 {
+		part := whole
+		part.KernelShape, part.Pads = slices.Clone(whole.KernelShape), slices.Clone(whole.Pads)
+		if part.KernelShape[other] = 1; len(part.Pads) > 0 {
+			part.Pads[other], part.Pads[2+other] = 0, 0
+		}
+		x = p.Add(with(part), x)
+	}
+	p.Replace(x)
+	return nil
+}
