@@ -88,6 +88,19 @@ func TestAnIntegerExponentJoinsAChain(t *testing.T) {
 	}
 }
 
+func TestRepeatedIndicesMoveWholeRows(t *testing.T) {
+	for columns, want := range map[int]string{16: "GatherND ScatterND ", 9: "GatherElements ScatterElements "} {
+		steps := fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {
+			x, column := s.input(optest.Random(1, 5, 16)), s.input(optest.Indices[int64](2, 5, 30, 1))
+			indices := s.add(std.Expand{}, column, graph.Constant("", tensor.Vector(1, int64(columns))))
+			return []*graph.Value{s.add(std.ScatterElements{Axis: -2, Reduction: "add"}, x, indices, s.add(std.GatherElements{}, x, indices))}
+		})
+		if strings.ReplaceAll(steps, "Copy ", "") != want {
+			t.Errorf("with %d columns the steps are %s", columns, steps)
+		}
+	}
+}
+
 func TestWidePoolsGoOneAxisAtATime(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		list := func(label string, least, most, n int) []int {

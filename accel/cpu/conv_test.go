@@ -121,13 +121,25 @@ func TestWinogradMatchesReference(t *testing.T) {
 		window := std.Window{Strides: []int{stride, stride}, Pads: rapid.SliceOfN(rapid.IntRange(0, 2), 4, 4).Draw(t, "pads")}
 		x := tensor.Shape{rapid.IntRange(1, 2).Draw(t, "batch"), optest.Extent(t, "inputs", 50), sides.Draw(t, "height"), sides.Draw(t, "width")}
 		w := tensor.Shape{optest.Extent(t, "outputs", 70), x[1], 3, 3}
+		if window.Dilations = []int{1, 1}; stride == 1 && rapid.Bool().Draw(t, "dilated") {
+			window.Dilations = rapid.SliceOfN(rapid.IntRange(1, 3), 2, 2).Draw(t, "dilations")
+			x[2], x[3] = max(x[2], 7), max(x[3], 7)
+		}
+		if rapid.IntRange(0, 3).Draw(t, "flatness") == 0 {
+			small := func(label string) int { return rapid.IntRange(1, 2).Draw(t, label) }
+			taps, spread, pad := rapid.IntRange(1, 3).Draw(t, "taps in depth"), small("dilation in depth"), small("pad in depth")-1
+			x[0], w[0] = min(x[0], 4-taps), cpu.Blocks(w[0], 4)
+			x, w = slices.Insert(x, 2, (taps-1)*spread+small("depth")), slices.Insert(w, 2, taps)
+			window.Strides, window.Dilations = slices.Insert(window.Strides, 0, small("stride in depth")), slices.Insert(window.Dilations, 0, spread)
+			window.Pads = slices.Insert(slices.Insert(window.Pads, 2, pad), 0, pad)
+		}
 		c := convCase(cpu.WinogradConv{Conv: std.Conv{Window: window, Group: 1}, Form: form}, optest.Seed(t), x, w, w[0])
 		c.Tolerance = winogradTolerance
 		if rapid.Bool().Draw(t, "mostly empty") {
 			from, every := rapid.IntRange(0, x[1]).Draw(t, "first dense channel"), rapid.IntRange(1, 2000).Draw(t, "every")
 			to := rapid.IntRange(from, x[1]).Draw(t, "last dense channel")
 			for i, data := 0, tensor.Data[float32](c.In[0]); i < len(data); i++ {
-				if channel := i / (x[2] * x[3]) % x[1]; (channel < from || channel >= to) && i%every != every-1 {
+				if channel := i / x[2:].Size() % x[1]; (channel < from || channel >= to) && i%every != every-1 {
 					data[i] = 0
 				}
 			}

@@ -9,6 +9,9 @@ import (
 // winogradConv is a 3x3 convolution with a quarter or less of the products. Tiles go through its three
 // stages a block at a time. With few weights each task has a block of its own, which stays near its
 // core. With many, all threads share one: see [winogradRound].
+//
+// It works on sheets. A sheet is one depth of one image or, under dilation, one of the interleaved
+// lattices in that. A filter's taps in depth count as further input channels.
 type winogradConv struct {
 	*convolution
 	form    *simd.Winograd
@@ -19,7 +22,7 @@ type winogradJob struct {
 	*winogradConv
 	in, out, residual pixels
 	pads              triple
-	tiles             triple // images, and tiles down and across one
+	tiles             triple // sheets, and tiles down and across one
 	pitch             int    // of a tile's row in a slot
 	threads           int
 }
@@ -38,29 +41,21 @@ const lineFloats = tensor.Alignment / 4
 
 func (k *winogradConv) Run(c *ops.Call) error {
 	j := winogradJob{
-		winogradConv: k, pads: k.pads(c), threads: Threads(c), pitch: Blocks(max(k.inputs, k.outputs), lineFloats) * lineFloats,
+		winogradConv: k, pads: k.pads(c), threads: Threads(c), pitch: Blocks(max(k.depth(), k.outputs), lineFloats) * lineFloats,
 		in: pixelsOf(c.In(0)), out: pixelsOf(c.Out(0)), residual: pixelsOf(c.Residual()),
 	}
-	j.tiles = triple{c.In(0).Dim(0), Blocks(j.out.extent[1], k.form.Tile), Blocks(j.out.extent[2], k.form.Tile)}
+	j.tiles = k.countTiles(triple{c.In(0).Dim(0) * j.out.extent[0], j.out.extent[1], j.out.extent[2]}, k.form.Tile)
 	most := mostOwnWeights
 	if j.tiles.size() < 2*j.threads*mostTiles { // tasks would be few, or small
 		most /= 2
 	}
-	if len(k.weights)*k.inputs*k.outputs > most {
+	if len(k.weights)*k.depth()*k.outputs > most {
 		return j.runInRounds(c)
 	}
 	block := min(max(ownBudget/(len(k.weights)*j.pitch), leastTiles), mostTiles)
 	unit := grain{k.weights[0].grain(k.isa, k.outputs).rows, k.outputs} // sections would each transform the same input
-	tasks := winogradTasks{j, newSplit(unit, j.threads, 1, j.tiles.size(), len(k.weights)*k.inputs, k.outputs, block)}
+	tasks := winogradTasks{j, newSplit(unit, j.threads, 1, j.tiles.size(), len(k.weights)*k.depth(), k.outputs, block)}
 	return For(c, tasks.split.tasks(), tasks)
-}
-
-// plane returns one image of a 2-D batch, from a given channel.
-func (p *pixels) plane(image, channel int) simd.Plane {
-	return simd.Plane{
-		Data:   tail(p.data, image*p.extent.size()*p.pitch+channel),
-		Height: p.extent[1], Width: p.extent[2], RowStride: p.extent[2] * p.pitch, PixelStride: p.pitch,
-	}
 }
 
 // slots holds a block between its stages. Each point has a slot, with a row for each tile.
@@ -75,15 +70,19 @@ func (j *winogradJob) slotSize(tiles int) int { return tiles*j.pitch | lineFloat
 func (s slots) from(offset int) slots { return slots{s.data[offset:], s.size} }
 
 func (j *winogradJob) transformInput(to slots, t winogradTile) {
-	if t.from < t.to {
-		src, points := j.in.plane(t.image, t.from), simd.Points{Data: to.data, Step: to.size, Channels: t.to - t.from}
-		j.form.Input(j.isa, points, &src, t.y*j.form.Stride-j.pads[1], t.x*j.form.Stride-j.pads[2])
+	if t.from == t.to {
+		return
+	}
+	channels := (t.to - t.from) / j.kernel[0]
+	for tap := range j.kernel[0] {
+		src, y, x := j.source(&t, tap, t.from)
+		j.form.Input(j.isa, simd.Points{Data: to.data[tap*channels:], Step: to.size, Channels: channels}, &src, y, x)
 	}
 }
 
 func (j *winogradJob) transformOutput(from slots, t winogradTile) {
-	dst := j.out.plane(t.image, 0)
-	e := simd.TileEpilogue{Bias: j.finishing.bias, Residual: j.residual.plane(t.image, 0), Lo: j.finishing.low, Hi: j.finishing.high}
+	dst := j.target(&j.out, &t)
+	e := simd.TileEpilogue{Bias: j.finishing.bias, Residual: j.target(&j.residual, &t), Lo: j.finishing.low, Hi: j.finishing.high}
 	j.form.Output(j.isa, &dst, t.y, t.x, simd.Points{Data: from.data, Step: from.size, Channels: j.outputs}, &e)
 }
 
@@ -102,7 +101,7 @@ func (j *winogradJob) multiply(g Gemm, point int, tiles []winogradTile, room []f
 }
 
 func (j *winogradJob) room(w *Worker, tiles int) []float32 {
-	return Scratch[float32](w, MultiplyRoom(tiles, j.inputs)+j.outputs)
+	return Scratch[float32](w, MultiplyRoom(tiles, j.depth())+j.outputs)
 }
 
 // winogradTasks takes a block through all three stages in each task.

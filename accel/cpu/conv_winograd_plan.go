@@ -24,8 +24,8 @@ const (
 // cheapestForm returns the Winograd form that is fastest for the node, or nil if none beats the
 // direct method. The choice sets the result's rounding, so it ignores the thread count.
 func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
-	if c.transposed || c.groups != 1 || c.rank != 2 || c.kernel != (triple{1, 3, 3}) || c.dilation != (triple{1, 1, 1}) ||
-		max(c.inputs, c.outputs) > simd.MaxChannels {
+	if c.transposed || c.groups != 1 || c.kernel[1] != 3 || c.kernel[2] != 3 || max(c.depth(), c.outputs) > simd.MaxChannels ||
+		max(c.dilation[1], c.dilation[2]) > assumedExtent {
 		return nil
 	}
 	size, narrow := outputSize(b, assumedExtent), c.narrowsPoints(b)
@@ -33,19 +33,19 @@ func (c *convolution) cheapestForm(b *Build) *simd.Winograd {
 	least := worthwhile * c.cost(narrow, size, 0, 0, 3)
 	for i := range simd.Winograds {
 		form := &simd.Winograds[i]
-		if c.stride != (triple{1, form.Stride, form.Stride}) {
+		if c.stride[1] != form.Stride || c.stride[2] != form.Stride || form.Stride > 1 && c.lattices() > 1 {
 			continue
 		}
 		filters, _ := distinctRows(form.Filter)
 		cost := c.cost(narrow, size, form.Tile, form.Patch, len(filters))
-		if cost < least && len(filters)*len(filters)*4*c.inputs*c.outputs <= mostWinogradWeights {
+		if cost < least && len(filters)*len(filters)*4*c.depth()*c.outputs <= mostWinogradWeights {
 			best, least = form, cost
 		}
 	}
 	return best
 }
 
-// outputSize returns the batch, height and width, with an assumption for the extents not known at load.
+// outputSize returns the planes, height and width, with an assumption for the extents not known at load.
 func outputSize(b *Build, assumed int) triple {
 	extent := func(axis, assumed int) int {
 		if n, known := b.Out(0).Shape[axis].Int(); known {
@@ -53,13 +53,18 @@ func outputSize(b *Build, assumed int) triple {
 		}
 		return assumed
 	}
-	return triple{extent(0, 1), extent(2, assumed), extent(3, assumed)}
+	rank := b.Out(0).Rank()
+	size := triple{extent(0, 1), extent(rank-2, assumed), extent(rank-1, assumed)}
+	if rank > 4 {
+		size[0] *= extent(2, 1)
+	}
+	return size
 }
 
 // cost prices an output size, given the sides of a form's tile, patch and weights. The direct method has no tile.
 func (c *convolution) cost(narrow bool, size triple, tile, patch, filter int) float64 {
-	inputs, outputs := Blocks(c.inputs, c.isa.Lanes()), Blocks(c.outputs, c.isa.Lanes())
-	product, weights := float64(c.inputs*outputs), float64(filter*filter*weightPrice*4*c.inputs*c.outputs)
+	inputs, outputs := c.kernel[0]*Blocks(c.inputs, c.isa.Lanes()), Blocks(c.outputs, c.isa.Lanes())
+	product, weights := float64(c.inputs*outputs), float64(filter*filter*weightPrice*4*c.depth()*c.outputs)
 	transform := transformPrice
 	if narrow {
 		product, weights, transform = product/2, weights/2, transform+narrowingPrice
@@ -67,7 +72,7 @@ func (c *convolution) cost(narrow bool, size triple, tile, patch, filter int) fl
 	if tile == 0 {
 		return float64(filter*filter*size.size())*product + weights
 	}
-	tiles := Blocks(size[0]*Blocks(size[1], tile)*Blocks(size[2], tile), 6) * 6
+	tiles := Blocks(c.countTiles(size, tile).size(), 6) * 6
 	return float64(tiles*patch*patch)*(product+float64(transform*(inputs+outputs))) + weights
 }
 
@@ -85,7 +90,7 @@ func newWinogradOrDirect(b *Build, c *convolution, filters []Matrix, form *simd.
 	}
 	direct, err := newDirectConv(b, c, filters)
 	return ops.KernelFunc(func(call *ops.Call) error {
-		if out := call.Out(0); pays(triple{out.Dim(0), out.Dim(2), out.Dim(3)}) {
+		if out := call.Out(0); pays(triple{out.Size() / out.Dim(1) / out.Dim(-2) / out.Dim(-1), out.Dim(-2), out.Dim(-1)}) {
 			return winograd.Run(call)
 		}
 		return direct.Run(call)
@@ -122,8 +127,8 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 			}
 		}
 	}
-	point := Matrix{K: c.inputs, N: c.outputs}
-	point.paired = !c.narrowsPoints(b) && filters.worthPairing(b.ISA, c.inputs)
+	point := Matrix{K: c.depth(), N: c.outputs}
+	point.paired = !c.narrowsPoints(b) && filters.worthPairing(b.ISA, c.depth())
 	size := point.PackedSize(b.ISA)
 	all := point.layout(b.ISA, Alloc[float32](len(rows)*len(rows)*size))
 
@@ -133,18 +138,20 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 			k.weights = append(k.weights, &distinct[across*len(rows)+down])
 		}
 	}
-	parts := Blocks(c.inputs, depth)
-	err := b.For(Blocks(c.outputs, all.Width)*parts, func(w *Worker, index int) {
-		n, end := Block(c.outputs, all.Width, index/parts)
-		from, to := Block(c.inputs, depth, index%parts)
+	parts := triple{Blocks(c.outputs, all.Width), c.kernel[0], Blocks(c.inputs, depth)}
+	err := b.For(parts.size(), func(w *Worker, index int) {
+		at, plane := parts.unravel(index), filters
+		plane.Data, plane.Taps = plane.Data[at[1]*taps*plane.TapStride:], taps
+		n, end := Block(c.outputs, all.Width, at[0])
+		from, to := Block(c.inputs, depth, at[2])
 		count := (to - from) * all.Stride
 		block := Scratch[float32](w, taps*count)
 		clear(block)
-		filters.copyBlock(block, count, all.Stride, from, to, n, end)
+		plane.copyBlock(block, count, all.Stride, from, to, n, end)
 		g := Gemm{
 			M: len(rows) * len(rows), N: count, K: taps,
 			A: Rows{Data: transform, Stride: taps}, B: RowMajor(b.ISA, block, count, count),
-			C: Rows{Data: all.From(from, n).Data, Stride: size},
+			C: Rows{Data: all.From(at[1]*c.inputs+from, n).Data, Stride: size},
 		}
 		g.Run(b.ISA)
 	})
@@ -153,7 +160,7 @@ func newWinogradConv(b *Build, c *convolution, filters Matrix, form *simd.Winogr
 		for i := range sources {
 			sources[i] = point.layout(b.ISA, all.Data[i*size:])
 		}
-		narrowed, err := narrowAll(b, simd.Normalised, sources, 1, c.inputs, c.outputs, nil)
+		narrowed, err := narrowAll(b, simd.Normalised, sources, 1, c.depth(), c.outputs, nil)
 		for i, matrix := range narrowed {
 			distinct[i] = (&Narrow{matrix}).weights()
 		}

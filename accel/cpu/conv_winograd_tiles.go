@@ -9,15 +9,16 @@ import (
 
 // winogradTile is a tile's place, and the input channels that it needs.
 type winogradTile struct {
-	image, y, x int // of its first output
-	from, to    int
+	sheet
+	y, x     int // of its first output, in the sheet
+	from, to int
 }
 
 // listTiles describes the tiles from first on.
 func (j *winogradJob) listTiles(tiles []winogradTile, first int) {
 	for i := range tiles {
 		at := j.tiles.unravel(first + i)
-		tiles[i] = winogradTile{image: at[0], y: at[1] * j.form.Tile, x: at[2] * j.form.Tile}
+		tiles[i] = winogradTile{sheet: j.locateSheet(at[0]), y: at[1] * j.form.Tile, x: at[2] * j.form.Tile}
 		j.findChannels(&tiles[i])
 	}
 }
@@ -40,8 +41,11 @@ func alike(tiles []winogradTile) int {
 // if they are at least half. Most of a map made from points is empty. A dense tile is recognised
 // at its first pixel.
 func (j *winogradJob) findChannels(t *winogradTile) {
-	src := j.in.plane(t.image, 0)
-	top, left := t.y*j.form.Stride-j.pads[1], t.x*j.form.Stride-j.pads[2]
+	if j.kernel[0] > 1 {
+		t.to = j.depth()
+		return
+	}
+	src, top, left := j.source(t, 0, 0)
 	from, to := j.inputs, 0
 	for y := max(top, 0); y < min(top+j.form.Patch, src.Height); y++ {
 		for x := max(left, 0); x < min(left+j.form.Patch, src.Width); x++ {
@@ -100,7 +104,9 @@ func (j *winogradJob) stretches(list []stretch, p *pixels, first, count, step, s
 // planFetches gives each point's product something to fetch, because the transforms would wait for
 // memory: first the input of the tiles that come next, then the output of those at hand.
 func (j *winogradJob) planFetches(fetch []stretch, first, count, nextFirst, nextCount int) {
-	clear(fetch)
+	if clear(fetch); j.lattices() > 1 { // a sheet's pixels are scattered
+		return
+	}
 	room, stride := j.inputFetches(), j.form.Stride
 	j.stretches(fetch[:0:room], &j.in, nextFirst, nextCount, j.form.Tile*stride, 2-stride)
 	j.stretches(fetch[room:room:len(fetch)], &j.out, first, count, j.form.Tile, 0)

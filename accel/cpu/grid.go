@@ -40,10 +40,15 @@ func (j *gridJob) Do(w *Worker, index int) {
 	from, to := Block(j.area, gridBlock, index%blocks)
 	s, grid, strides := NewSampler(w, j.isa, to-from), tensor.Data[float32](j.grid), j.grid.Window().Strides()
 	columns := j.out.Dim(3)
+	line, x := n*strides[0]+from/columns*strides[1], from%columns
 	for i := range to - from {
-		at := n*strides[0] + (from+i)/columns*strides[1] + (from+i)%columns*strides[2]
-		s.X[i], s.Y[i], s.Weight[i] = j.op.Source(float64(grid[at]), width), j.op.Source(float64(grid[at+strides[3]]), height), 1
+		s.X[i], s.Y[i], s.Weight[i] = grid[line+x*strides[2]], grid[line+x*strides[2]+strides[3]], 1
+		if x++; x == columns {
+			line, x = line+strides[1], 0
+		}
 	}
+	j.op.Sources(s.X, width)
+	j.op.Sources(s.Y, height)
 	s.Locate(to-from, height, width)
 	dst, image := PixelRows(j.out, n, from, 0), PixelRows(j.image, n, 0, 0)
 	if j.op.Mode != "nearest" {

@@ -220,7 +220,7 @@ func TestResize(t *testing.T) {
 
 func TestTopK(t *testing.T) {
 	optest.Property(t, ops.Def{}, func(t *rapid.T) optest.Case {
-		x := optest.Indices[int32](optest.Seed(t), oneOf(t, "distinct", 9, 1000), drawShape(t, 1, 3)...).To(tensor.Float32)
+		x := optest.Indices[int32](optest.Seed(t), oneOf(t, "distinct", 9, 1000), oneOf(t, "shape", drawShape(t, 1, 3), []int{2, 1100})...).To(tensor.Float32)
 		special := []float64{math.NaN(), math.Inf(1), math.Inf(-1), math.Copysign(0, -1), 0, -3}
 		for i, v := range tensor.Data[float32](x) {
 			if int(v) < len(special) {
@@ -228,7 +228,8 @@ func TestTopK(t *testing.T) {
 			}
 		}
 		axis := rapid.IntRange(0, x.Rank()-1).Draw(t, "axis")
-		c := fast(std.TopK{Axis: axis, Largest: rapid.Bool().Draw(t, "largest")}, x, tensor.Vector(int64(rapid.IntRange(0, x.Dim(axis)).Draw(t, "k"))))
+		k := rapid.IntRange(0, x.Dim(axis)/oneOf(t, "share", 1, 20)).Draw(t, "k")
+		c := fast(std.TopK{Axis: axis, Largest: rapid.Bool().Draw(t, "largest")}, x, tensor.Vector(int64(k)))
 		c.Const, c.Outputs = []int{1}, 2
 		return c
 	})

@@ -16,6 +16,7 @@ var hostRules = []ops.Def{
 	ops.Rule("float-exponents", floatExponent),
 	ops.Rule("plain-reductions", lowerReduction),
 	ops.Rule("separable-pools", separatePool),
+	ops.Rule("whole-rows", indexWholeRows),
 	ops.Rule("integer-products", lowerIntegerProduct),
 }
 
@@ -88,5 +89,27 @@ func separatePool(p ops.Patch) error {
 		x = p.Add(with(part), x)
 	}
 	p.Replace(x)
+	return nil
+}
+
+// indexWholeRows serves PyTorch's gather and scatter of rows, which repeat each index across its row.
+func indexWholeRows(p ops.Patch) error {
+	n := p.Node()
+	gather, gathers := n.Op.(std.GatherElements)
+	scatter, scatters := n.Op.(std.ScatterElements)
+	_, expand, expanded := ops.Producer[std.Expand](n.Input(1))
+	if !gathers && !scatters || !expanded {
+		return nil
+	}
+	x, indices, column := n.Inputs[0], n.Inputs[1], expand.Inputs[0]
+	if x.Rank() != 2 || std.Axis(gather.Axis+scatter.Axis, 2) != 0 || column.Rank() != 2 || !column.Dim(1).Is(1) ||
+		indices.Dim(1) != x.Dim(1) || indices.Dim(0) != column.Dim(0) {
+		return nil
+	}
+	if gathers {
+		p.Replace(p.Add(std.GatherND{}, x, column))
+	} else {
+		p.Replace(p.Add(std.ScatterND{Reduction: scatter.Reduction}, x, column, n.Inputs[2]))
+	}
 	return nil
 }

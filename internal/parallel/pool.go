@@ -8,6 +8,7 @@ package parallel
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -80,7 +81,7 @@ func (p *Pool) spin(worker int) {
 	idleSince := time.Now()
 	for tries := 1; ; tries++ {
 		if l := p.current.Load(); l != nil && l.open() {
-			l.work(worker)
+			l.work(worker, math.MaxInt)
 			idleSince = time.Now()
 		} else if tries%spinsPerYield == 0 {
 			if idle := time.Since(idleSince); idle > spinInRun || idle > spinAfterRun && p.runs.Load() == 0 {
@@ -122,12 +123,12 @@ func (p *Pool) Run(l *Loop, count int, body Body) error {
 	shared := false
 	for !shared && l.open() {
 		if shared = p.size > 1 && l.unclaimed.Load() > 1 && p.current.CompareAndSwap(nil, l); !shared {
-			l.step(0)
+			l.work(0, 1)
 		}
 	}
 	if shared {
 		p.rouse(count - 1)
-		l.work(0)
+		l.work(0, count)
 		p.current.Store(nil)
 	}
 	for tries := 1; l.unfinished.Load() > 0; tries++ {
@@ -150,29 +151,31 @@ func (p *Pool) rouse(wanted int) {
 	}
 }
 
-func (l *Loop) work(worker int) {
-	for l.open() {
-		l.step(worker)
+// work handles up to most indices, and reports them together, since each report takes a cache line from another core.
+func (l *Loop) work(worker, most int) {
+	done := 0
+	for ; done < most; done++ {
+		left := l.unclaimed.Add(-1)
+		if left < 0 {
+			break
+		}
+		l.step(worker, l.count-1-int(left))
 	}
+	l.unfinished.Add(-int64(done))
 }
 
-func (l *Loop) step(worker int) {
-	left := l.unclaimed.Add(-1)
-	if left < 0 {
-		return
-	}
+func (l *Loop) step(worker, index int) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			l.fail(fmt.Errorf("the kernel panicked: %v", cause))
 		}
-		l.unfinished.Add(-1)
 	}()
 	select {
 	case <-l.Done:
 		l.fail(context.Canceled)
 	default:
 		if l.failure.Load() == nil {
-			l.body.Do(worker, l.count-1-int(left))
+			l.body.Do(worker, index)
 		}
 	}
 }

@@ -93,20 +93,31 @@ func (op GridSample) pixels(point []float64, spatial tensor.Shape) []float64 {
 }
 
 func (op GridSample) pixel(coordinate float64, extent int) float64 {
-	if op.AlignCorners {
-		return (coordinate + 1) / 2 * float64(extent-1)
-	}
-	return ((coordinate+1)*float64(extent) - 1) / 2
+	scale, shift := op.scaling(extent)
+	return float64((coordinate+1)*scale) - shift
 }
 
-// Source returns the position, in pixels, that a coordinate of the grid reads in linear or nearest
-// mode, with the padding applied. In nearest mode it is whole. What is still outside reads zero.
-func (op GridSample) Source(coordinate float64, extent int) float32 {
-	x := op.pixel(coordinate, extent)
-	if op.Mode == "nearest" {
-		return float32(op.nearest(x, extent))
+func (op GridSample) scaling(extent int) (scale, shift float64) {
+	if op.AlignCorners {
+		return float64(extent-1) / 2, 0
 	}
-	return float32(op.fold(x, extent))
+	return float64(extent) / 2, 0.5
+}
+
+// Sources replaces coordinates of the grid by the positions, in pixels, that they read in linear or nearest
+// mode, with the padding applied. In nearest mode those are whole. What is still outside reads zero.
+func (op GridSample) Sources(coordinates []float32, extent int) {
+	scale, shift := op.scaling(extent)
+	nearest, folds := op.Mode == "nearest", op.PaddingMode != "" && op.PaddingMode != "zeros"
+	for i, coordinate := range coordinates {
+		x := float64((float64(coordinate)+1)*scale) - shift
+		if nearest {
+			x = op.nearest(x, extent)
+		} else if folds {
+			x = op.fold(x, extent)
+		}
+		coordinates[i] = float32(x)
+	}
 }
 
 func (op GridSample) nearest(x float64, extent int) float64 {
