@@ -88,6 +88,16 @@ func TestAnIntegerExponentJoinsAChain(t *testing.T) {
 	}
 }
 
+func TestInstancesOfAnySizeAreNormalized(t *testing.T) {
+	for _, width := range []graph.Dim{graph.Fixed(70), (&graph.Symbol{Name: "width"}).Dim()} {
+		fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {
+			x, perChannel := s.input(optest.Uniform(1, 5, 7, 2, 3, 90, 70)), graph.Constant("", optest.Random(2, 3))
+			x.Shape[3] = width
+			return s.named("InstanceNormalization", nil, 1, x, perChannel, perChannel)
+		})
+	}
+}
+
 func TestRepeatedIndicesMoveWholeRows(t *testing.T) {
 	for columns, want := range map[int]string{16: "GatherND ScatterND ", 9: "GatherElements ScatterElements "} {
 		steps := fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {

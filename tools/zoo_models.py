@@ -67,9 +67,9 @@ def varied(image: Tensor) -> Tensor:
     return torch.cat([image, image.flip(2), image.flip(1, 3)])
 
 
-def trained_classifier(name: str, dynamic: bool = False) -> Builder:
+def trained_classifier(name: str, dynamic: bool = False, side: int = 224) -> Builder:
     def build(picture: Tensor) -> Network:
-        network = Network(timm.create_model(name, pretrained=True), [normalized(picture)])
+        network = Network(timm.create_model(name, pretrained=True), [normalized(picture, side, side)])
         if dynamic:
             network.data_sets.append({"image": varied(normalized(picture, 160, 256)["image"])})
             network.dynamic = {"image": {0: "batch", 2: "height", 3: "width"}, "logits": {0: "batch"}}
@@ -94,6 +94,24 @@ def transformer(kind: str, name: str, outputs: tuple[str, ...], size: tuple[int,
         return Network(adapted, [normalized(picture, *size)], outputs)
 
     return build
+
+
+def random_transformer(kind: str, settings: str, output: str, side: int) -> Builder:
+    def build(picture: Tensor) -> Network:
+        module, inputs = getattr(transformers, kind)(getattr(transformers, settings)()), normalized(picture, side, side)
+        for layer in module.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                layer.reset_parameters()  # the library's own are so small that the result vanishes
+        settle(module, varied(inputs["image"]))
+        return Network(Adapted(module, lambda result: result[output]), [inputs], (output,))
+
+    return build
+
+
+def video_classifier(picture: Tensor) -> Network:
+    image = normalized(picture, 112, 112)["image"]
+    module, clip = torchvision.models.video.r2plus1d_18(), torch.stack([image.roll(t, 3) for t in range(8)], 2)
+    return Network(module, [{"clip": clip}])
 
 
 def detector(name: str, **options: Any) -> Builder:

@@ -98,6 +98,7 @@ type directJob struct {
 	in, out, residual pixels
 	read, write       mapping // before the offsets of a tap, and of a phase
 	split             split
+	byTap             bool
 }
 
 func (k *directConv) Run(c *ops.Call) error {
@@ -112,6 +113,7 @@ func (k *directConv) Run(c *ops.Call) error {
 		columns = k.groups
 	}
 	j.split = newSplit(k.phases[0].weights[0].grain(k.isa, columns), Threads(c), len(k.phases), batch*j.read.grid.size(), depth*len(k.phases[0].weights), columns, rowsFor(depth, columns))
+	j.byTap = k.phases[0].weights[0].narrow == nil && k.skipsPadding(j.out.extent)
 	if k.groups == 1 && len(k.phases) == 1 && k.kernel.size() == 1 {
 		j.split.skipZeros(&k.phases[0].weights[0], j.in.rows(0, nil, 0), batch*j.in.extent.size(), k.inputs)
 	}
@@ -173,6 +175,10 @@ func (j *directJob) Do(w *Worker, index int) {
 			continue
 		}
 		g.A = j.in.rows(row, sources, group*j.inputs)
+		if j.byTap {
+			j.multiplyByTap(w, g, weights, column)
+			continue
+		}
 		if j.narrow != nil && g.K > 0 {
 			g.Next = weights.panels.From(0, column).Data
 			g.RunNarrow(weights.narrow, 0, column)

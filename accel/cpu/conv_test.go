@@ -194,6 +194,15 @@ func TestWinogradInRoundsWithLargeWeights(t *testing.T) {
 	optest.Run(t, ops.Def{}, firstIfShort(inRounds(1, layer(3, 140, 6, 3, 160, 3, 1)), inRounds(2, layer(160, 128, 2, 1, 128, 3, 2))))
 }
 
+// Most taps of these lie in the padding, and some never meet the image.
+func TestWideDilationWithLargeWeights(t *testing.T) {
+	dilated := func(dilation int, c optest.Case) optest.Case {
+		c.Op = std.Conv{Group: 1, Window: std.Window{Dilations: []int{dilation, dilation}, Pads: slices.Repeat([]int{dilation}, 4)}}
+		return c
+	}
+	optest.Run(t, ops.Def{}, firstIfShort(dilated(4, layer(2, 128, 3, 7, 20, 3, 1)), dilated(6, layer(1, 144, 8, 13, 128, 3, 1))))
+}
+
 // With symbolic extents these keep two methods, and the two sizes take one each.
 func TestConvOfUnknownSize(t *testing.T) {
 	optest.Run(t, ops.Def{}, []optest.Case{layer(1, 40, 3, 4, 33, 3, 1), layer(1, 40, 24, 24, 33, 3, 1)})

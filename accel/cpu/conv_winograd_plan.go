@@ -70,6 +70,9 @@ func (c *convolution) cost(narrow bool, size triple, tile, patch, filter int) fl
 		product, weights, transform = product/2, weights/2, transform+narrowingPrice
 	}
 	if tile == 0 {
+		if plane := (triple{assumedExtent, size[1], size[2]}); !narrow && c.skipsPadding(plane) {
+			product *= c.shareInside(plane)
+		}
 		return float64(filter*filter*size.size())*product + weights
 	}
 	tiles := Blocks(c.countTiles(size, tile).size(), 6) * 6

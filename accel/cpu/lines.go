@@ -18,36 +18,6 @@ func softmaxKernel(b *Build, axis int, rows func(isa ISA, dst, src []float32, n 
 	return linesKernel(b, order, at, at+1, func(dst, src []float32, n int) { rows(isa, dst, src, n) })
 }
 
-func layerNormKernel(b *Build, op std.LayerNormalization) ops.Kernel {
-	x := b.In(0)
-	axis := std.Axis(op.Axis, x.Rank())
-	line := x.Shape[axis:]
-	const longest = 1 << 22 // the gain and bias are spelled out to this length at load
-	if n, static := line.Size().Int(); b.Out(0) == nil || b.Out(1) != nil || b.Out(2) != nil || !static || n > longest {
-		return nil
-	}
-	var affine [2][]float32
-	for i := range affine {
-		dense := tensor.New(tensor.Float32, line.Ints(0)...)
-		if in := b.In(1 + i); in != nil {
-			if in.Const == nil || in.Rank() > len(line) {
-				return nil
-			}
-			tensor.Copy(dense, in.Const.View(in.Const.Window().Broadcast(dense.Shape())))
-			in.Consumed = true
-		}
-		affine[i] = tensor.Data[float32](dense)
-	}
-	isa, order := b.ISA, tensor.Innermost(x.Rank(), x.Rank()-1)
-	if len(line) == 1 {
-		order = keepOrder(b)
-	}
-	at := slices.Index(order, axis)
-	return linesKernel(b, order, at, at+len(line), func(dst, src []float32, _ int) {
-		simd.Normalize(isa, dst, src, affine[0], affine[1], op.Epsilon)
-	})
-}
-
 // linesKernel applies f along the axes order[from:to] of tensors that lie in that order.
 func linesKernel(b *Build, order []int, from, to int, f lineFunc) ops.Kernel {
 	// In place, a row's first load would wait for the masked store that ends the row before it.

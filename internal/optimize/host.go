@@ -10,10 +10,11 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// hostRules spell operators through those for which the CPU has fast kernels. Their intermediate
-// values would overflow the float16 of a GPU.
+// hostRules spell operators through those for which the CPU has fast kernels. A GPU has kernels of
+// its own, and some of these intermediate values would overflow its float16.
 var hostRules = []ops.Def{
 	ops.Rule("float-exponents", floatExponent),
+	ops.Rule("single-gains", singleGain),
 	ops.Rule("plain-reductions", lowerReduction),
 	ops.Rule("separable-pools", separatePool),
 	ops.Rule("whole-rows", indexWholeRows),
@@ -26,6 +27,17 @@ func floatExponent(p ops.Patch) error {
 	if n.Op == (std.Binary{Fn: std.Pow}) && n.Inputs[0].Type == tensor.Float32 && n.Inputs[1].Type != tensor.Float32 {
 		if exponent, ok := scalar(n.Inputs[1]); ok && tensor.Integers.Has(n.Inputs[1].Type) && math.Abs(float64(exponent)) < 1<<24 {
 			p.Replace(p.Add(n.Op, n.Inputs[0], p.Add(std.Cast{To: tensor.Float32}, n.Inputs[1])))
+		}
+	}
+	return nil
+}
+
+// singleGain drops the Expand with which instance and group normalisation fit a gain of 1 to lines of unknown length.
+func singleGain(p ops.Patch) error {
+	n := p.Node()
+	if _, ok := n.Op.(std.LayerNormalization); ok {
+		if _, expand, ok := ops.Producer[std.Expand](n.Inputs[1]); ok && expand.Inputs[0].Const != nil && expand.Inputs[0].Rank() == 0 {
+			p.Replace(p.AddN(n.Op, len(n.Outputs), slices.Replace(slices.Clone(n.Inputs), 1, 2, expand.Inputs[0])...)...)
 		}
 	}
 	return nil

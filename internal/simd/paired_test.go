@@ -76,6 +76,19 @@ func TestPairedIsAsAccurateAsAPlainSum(t *testing.T) {
 	}
 }
 
+// Threads divide rows in many ways, so a row's place must not show in its result.
+func TestPairedRowsAreAlike(t *testing.T) {
+	for _, isa := range Available() {
+		p := newPairedProblem(rand.New(rand.NewPCG(3, 4)), isa, 2, 160, 1)
+		const rows = 2 * mostTileRows
+		g := Gemm{M: rows, N: p.n, K: p.k, A: Rows{Data: p.a[p.k:]}, C: Rows{Data: make([]float32, rows*p.n), Stride: p.n}}
+		g.RunPaired(isa, p.pair(isa), make([]float32, PairedRoom(rows, p.k)))
+		if !slices.Equal(g.C.Data[p.n:], g.C.Data[:(rows-1)*p.n]) {
+			t.Errorf("%v: equal rows give different sums", isa)
+		}
+	}
+}
+
 func TestPairedPartsAndEpilogue(t *testing.T) {
 	for _, isa := range Available() {
 		r := rand.New(rand.NewPCG(7, 8))

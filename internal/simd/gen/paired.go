@@ -87,19 +87,36 @@ func (g *gemm) sumPairs(sums [][]vec.Vec, a vec.Int) {
 	value := func(row, term int) vec.Addr { return a.At(row*groupBytes + 4*term) }
 	g.DoWhile(vec.Is(k, vec.Lt, g.arg("depth")), func() {
 		g.advanceStreams()
-		for _, t := range triples {
-			b0, b1, b2 := weights(t.pair), weights(t.pair+1), weights(t.single)
+		// Single terms run half a tile ahead of the pairs, so that no sum waits for a result. Every row
+		// still takes its terms in the same order.
+		var single []vec.Vec
+		addSingle := func(count int) {
+			row, term := count%g.rows, pairGroup-1
+			if count/g.rows < len(triples) {
+				term = triples[count/g.rows].single
+			}
+			if row == 0 {
+				single = weights(term)
+			}
+			g.step(sums[row:row+1], single, func(int) vec.Addr { return value(row, term) })
+		}
+		lead := g.rows / 2
+		for count := range lead {
+			addSingle(count)
+		}
+		for i, t := range triples {
+			b0, b1 := weights(t.pair), weights(t.pair+1)
 			for row := range sums {
 				a0, a1 := g.Broadcast(value(row, t.pair)), g.Broadcast(value(row, t.pair+1))
 				for v, sum := range sums[row] {
 					g.AddProduct(sum, g.Add(a0, b1[v]), g.Add(a1, b0[v]))
 				}
-				// The single term of another row, whose sums are not waiting for a result.
-				other := (row + g.rows/2) % g.rows
-				g.step(sums[other:other+1], b2, func(int) vec.Addr { return value(other, t.single) })
+				addSingle(lead + i*g.rows + row)
 			}
 		}
-		g.step(sums, weights(pairGroup-1), func(row int) vec.Addr { return value(row, pairGroup-1) })
+		for row := lead; row < g.rows; row++ {
+			addSingle(len(triples)*g.rows + row)
+		}
 		g.Inc(a, vec.Imm(g.rows*groupBytes))
 		g.Inc(b, vec.Imm(pairGroup*rowBytes))
 		g.Inc(k, vec.Imm(groupBytes))
