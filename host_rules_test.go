@@ -98,6 +98,20 @@ func TestInstancesOfAnySizeAreNormalized(t *testing.T) {
 	}
 }
 
+func TestComputedGainsIndicesAndChannelsLastImagesAreFast(t *testing.T) {
+	fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {
+		image, indices := s.input(optest.Random(1, 1, 3, 5, 6)), s.input(optest.Indices[int64](2, 9, 30))
+		bound := func(value int64) *graph.Value { return graph.Constant("", tensor.Scalar(value)) }
+		return []*graph.Value{
+			s.add(std.LayerNormalization{Axis: -1, Epsilon: 0.01}, image, s.input(optest.Random(3, 6)), s.input(optest.Random(4, 5, 6))),
+			s.add(std.Clip{}, s.add(std.Unary{Fn: std.Neg}, indices), bound(-6), bound(-2)),
+			s.add(std.Clip{}, indices, nil, bound(4)),
+			s.add(std.Resize{Mode: "linear"}, image, nil, graph.Constant("", tensor.Vector[float32](1, 2, 3, 1))),
+			s.add(std.Resize{}, image, nil, nil, graph.Constant("", tensor.Vector[int64](1, 2, 7, 6))),
+		}
+	})
+}
+
 func TestRepeatedIndicesMoveWholeRows(t *testing.T) {
 	for columns, want := range map[int]string{16: "GatherND ScatterND ", 9: "GatherElements ScatterElements "} {
 		steps := fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {
@@ -165,7 +179,12 @@ func TestRecurrentCellsAreFast(t *testing.T) {
 			return graph.Constant("", random(append([]int{directions}, shape...)...))
 		}
 		fastAndRight(t, optest.DefaultTolerance, func(s *sketch) []*graph.Value {
-			inputs := []*graph.Value{s.input(random(optest.Extent(t, "time", 4), batch, 3)), weights(gates*size, 3), weights(gates*size, size), weights(2 * gates * size), nil}
+			time := optest.Extent(t, "time", 4)
+			inputs := []*graph.Value{s.input(random(time, batch, 3)), weights(gates*size, 3), weights(gates*size, size), weights(2 * gates * size), nil}
+			if rapid.Bool().Draw(t, "packed") {
+				shortest := int32(rapid.IntRange(0, time).Draw(t, "shortest"))
+				inputs[4] = s.input(tensor.Vector(rapid.SliceOfN(rapid.Int32Range(shortest, int32(time)), batch, batch).Draw(t, "lengths")...))
+			}
 			for range states {
 				inputs = append(inputs, s.input(random(directions, batch, size)))
 			}

@@ -98,9 +98,12 @@ func (p *program) binary(fn std.BinaryFn, a, b int) int {
 	return p.emit(primitive, a, b)
 }
 
-// power has formulas for constant exponents of modest size, whose rounding errors it multiplies.
+// power has formulas for a constant base, and for a constant exponent that is too small to magnify rounding much.
 func (p *program) power(x, exponent int) int {
 	const most = 8
+	if base := p.constants[x]; base != nil && base[0] > 0 && base[0] != 1 && base[0] <= math.MaxFloat32 {
+		return p.emit(simd.Exp, p.emit(simd.Mul, exponent, p.constant(float32(math.Log(float64(base[0]))))))
+	}
 	known := p.constants[exponent]
 	if known == nil || known[0] == 0 || !(max(known[0], -known[0]) <= most) {
 		return p.emitEach(math.Pow, x, exponent)

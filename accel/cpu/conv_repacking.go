@@ -77,6 +77,6 @@ func (j *repacking) Do(_ *Worker, index int) {
 	at := triple{0, len(j.phases[0].weights), j.parts}.unravel(index)
 	p := &j.phases[at[0]]
 	if m := j.part(j.filters(j.data, j.scale, at[1]), p); m.K > 0 {
-		m.packPart(p.weights[at[1]].panels, at[2])
+		m.packPart(j.isa, p.weights[at[1]].panels, at[2])
 	}
 }

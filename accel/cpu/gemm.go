@@ -50,7 +50,7 @@ type Matrix struct {
 // Pack copies weights into panels at load time, on all threads.
 func Pack(b *Build, m Matrix) (Panels, error) {
 	p := m.layout(b.ISA, Alloc[float32](m.PackedSize(b.ISA)))
-	return p, b.For(m.parts(b.ISA), func(_ *Worker, part int) { m.packPart(p, part) })
+	return p, b.For(m.parts(b.ISA), func(_ *Worker, part int) { m.packPart(b.ISA, p, part) })
 }
 
 // PackedSize is the room that [Matrix.PackInto] needs.
@@ -63,7 +63,7 @@ func (m *Matrix) PackedSize(isa ISA) int {
 func (m *Matrix) PackInto(isa ISA, data []float32) Panels {
 	p := m.layout(isa, data)
 	for part := range m.parts(isa) {
-		m.packPart(p, part)
+		m.packPart(isa, p, part)
 	}
 	return p
 }
@@ -89,13 +89,26 @@ const partDepth = 256
 
 func (m *Matrix) parts(isa ISA) int { return Blocks(m.N, m.width(isa)) * Blocks(m.K, partDepth) }
 
-func (m *Matrix) packPart(p Panels, part int) {
+func (m *Matrix) packPart(isa ISA, p Panels, part int) {
 	const cachedDepth = 16 // a line of the source, when k is its fast axis
 	perPanel := Blocks(m.K, partDepth)
 	n, end := Block(m.N, p.Width, part/perPanel)
 	from, to := Block(m.K, partDepth, part%perPanel)
+	if m.Taps <= 1 && m.KStride == 1 && (len(m.tapOrder) == 0 || m.tapOrder[0] == 0) {
+		m.transposeBlock(isa, p.From(from, n).Data, p.Stride, from, to, n, end)
+		return
+	}
 	for k := from; k < to; k += cachedDepth {
 		m.copyBlock(p.From(k, n).Data, m.K*p.Stride, p.Stride, k, min(k+cachedDepth, to), n, end)
+	}
+}
+
+// transposeBlock is copyBlock for one tap whose columns are consecutive in memory.
+func (m *Matrix) transposeBlock(isa ISA, dst []float32, stride, k0, k1, n0, n1 int) {
+	simd.Move(isa, dst, simd.Grid{Row: stride, Column: 1}, m.Data, simd.Grid{Offset: k0 + n0*m.NStride, Row: 1, Column: m.NStride}, k1-k0, n1-n0)
+	for k := 0; k < k1-k0 && m.Scale != nil; k++ {
+		row := dst[k*stride:][:n1-n0]
+		simd.Map(isa, simd.Mul, row, row, m.Scale[n0:n1])
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // resampleKernel is resizeKernel from levels to levels.
 func resampleKernel(b *Build, op std.Resize, from ops.Quantizer) ops.Kernel {
 	e := b.Epilogue
-	if b.In(0).Rank() != 4 || !resizesImages(b, op) || e.OutputLevels.Step == 0 || e.Scale != nil || e.Shift != nil || e.Residual {
+	if b.In(0).Rank() != 4 || !samplesImages(b, op) || !keepsChannels(b, op) || e.OutputLevels.Step == 0 || e.Scale != nil || e.Shift != nil || e.Residual {
 		return nil
 	}
 	layOut(b, ops.Layout{Order: tensor.ChannelsLast(4), Slack: ops.Pitched})

@@ -97,8 +97,9 @@ func TestEveryElementwiseFunction(t *testing.T) {
 	}
 	for _, exponent := range []float32{0, 1, 2, 3, 8, 9, -1, -2, 0.5, -0.5, 2.2, -0.75, infinity} {
 		c := fast(std.Binary{Fn: std.Pow}, x, tensor.Scalar(exponent))
-		c.Const = []int{1}
-		cases = append(cases, c)
+		raised := fast(std.Binary{Fn: std.Pow}, tensor.Scalar(exponent), x)
+		c.Const, raised.Const = []int{1}, []int{0}
+		cases = append(cases, c, raised)
 	}
 	for fn := std.Abs; fn <= std.ThresholdedRelu; fn++ {
 		if fn != std.Not && fn != std.BitwiseNot && fn != std.IsInf {
@@ -213,9 +214,10 @@ func TestResize(t *testing.T) {
 		}
 		x, sizes := drawTensor(t, tensor.Float32, shape...), []int64{2, int64(shape[1]), 7, 3, 2}[:2+spatial]
 		c := oneOf(t, "by", fast(op, x, nil, tensor.Vector(scales...)), fast(op, x, nil, nil, tensor.Vector(sizes...)))
-		c.Const = []int{2, 3}
+		c.Const = oneOf(t, "constants", []int{2, 3}, nil)
 		return c
 	})
+	optest.Check(t, ops.Def{}, optest.Case{Op: std.Resize{Mode: "linear"}, In: tensor.List{optest.Random(1, 1, 2, 3, 4), nil, tensor.Vector[float32](2, 2, 2, 1)}})
 }
 
 func TestTopK(t *testing.T) {

@@ -255,5 +255,5 @@ func (p *packJob) Do(_ *Worker, index int) {
 	m := p.right
 	parts := m.parts(p.isa)
 	m.Data = p.data[operandB][p.offsets(index / parts)[operandB]:]
-	m.packPart(m.layout(p.isa, p.room[index/parts*m.PackedSize(p.isa):]), index%parts)
+	m.packPart(p.isa, m.layout(p.isa, p.room[index/parts*m.PackedSize(p.isa):]), index%parts)
 }

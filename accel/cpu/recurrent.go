@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
@@ -10,6 +12,7 @@ import (
 // recurrence is a GRU or an LSTM. Each task takes a block of samples through time.
 type recurrence struct {
 	std.UsualCell
+	op         std.Recurrence
 	isa        ISA
 	size       int // of the state
 	directions []cellWeights
@@ -26,13 +29,13 @@ func newRecurrence(b *Build, op std.Recurrence) (ops.Kernel, error) {
 	cell, usual := op.Usual()
 	weights, bias := b.In(std.CellRecurrence), b.In(std.CellBias)
 	if !usual || weights.Type != tensor.Float32 || weights.Const == nil || weights.Const.Size() == 0 || bias != nil && bias.Const == nil ||
-		b.In(std.CellLengths) != nil || b.In(std.CellPeepholes) != nil {
+		b.In(std.CellPeepholes) != nil {
 		return nil, nil
 	}
 	all := weights.Const.Dense()
-	k, width := &recurrence{UsualCell: cell, isa: b.ISA, size: all.Dim(2), directions: make([]cellWeights, all.Dim(0))}, all.Dim(1)
+	k, width := &recurrence{UsualCell: cell, op: op, isa: b.ISA, size: all.Dim(2), directions: make([]cellWeights, all.Dim(0))}, all.Dim(1)
 	gates, biases := width-k.size, make([]float32, 2*width*len(k.directions))
-	if weights.Consumed = true; bias != nil {
+	if bias != nil {
 		copy(biases, tensor.Data[float32](bias.Const.Dense()))
 	}
 	for d := range k.directions {
@@ -61,12 +64,17 @@ type recurrenceJob struct {
 	*recurrence
 	x, y, hidden, memory       []float32
 	time, batch, width, blocks int
-	from, to                   int // the steps of this loop
+	lengths                    []int // nil if every sample has the whole time
+	from, to                   int   // the steps of this loop
 }
 
 func (k *recurrence) Run(c *ops.Call) error {
 	x := c.In(std.CellInput)
 	j := recurrenceJob{recurrence: k, x: tensor.Data[float32](x), y: ops.Output[float32](c, 0), time: x.Dim(0), batch: x.Dim(2), width: x.Dim(3)}
+	lengths := c.Ints(std.CellLengths)
+	if slices.ContainsFunc(lengths, func(length int) bool { return length <= 0 || length > j.time }) {
+		return k.op.Reference(c)
+	}
 	state := func(input, output int) []float32 {
 		values := ops.Output[float32](c, output)
 		if values == nil {
@@ -79,6 +87,10 @@ func (k *recurrence) Run(c *ops.Call) error {
 	}
 	j.hidden, j.memory = state(std.CellHidden, 1), state(std.CellMemory, 2)
 	j.blocks = max(min(Blocks(Threads(c), len(k.directions)), Blocks(j.batch, 8)), Blocks(j.batch, blockRows))
+	if len(lengths) > 0 && slices.Min(lengths) < j.time {
+		j.lengths, j.blocks = lengths, j.batch
+		clear(j.y)
+	}
 	// Loops are short, so that a run can be cancelled.
 	steps := Blocks(256*leastWork, j.width*k.size*max(j.batch/j.blocks, 8))
 	for ; j.from < j.time; j.from = j.to {
@@ -93,15 +105,19 @@ func (k *recurrence) Run(c *ops.Call) error {
 func (j *recurrenceJob) Do(w *Worker, index int) {
 	d := index / j.blocks
 	first, rows := evenPart(j.batch, 1, j.blocks, index%j.blocks)
+	length := j.time
+	if j.lengths != nil {
+		length = j.lengths[first]
+	}
 	first += d * j.batch
 	s := cellStep{
 		recurrence: j.recurrence, cellWeights: &j.directions[d], rows: rows, width: j.width, sums: Scratch[float32](w, rows*j.width),
 		hidden: j.hidden[first*j.size:][:rows*j.size], memory: j.memory[first*j.size:][:rows*j.size],
 	}
-	for t := j.from; t < j.to; t++ {
+	for t := j.from; t < min(j.to, length); t++ {
 		row := t
 		if d == 1 || j.Reverse {
-			row = j.time - 1 - t
+			row = length - 1 - t
 		}
 		row = row*len(j.directions)*j.batch + first
 		if x := j.x[row*j.width:][:rows*j.width]; j.LSTM {

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/bevrt/bevrt/internal/simd"
 	"github.com/bevrt/bevrt/ops"
 	"github.com/bevrt/bevrt/ops/std"
@@ -10,7 +12,9 @@ import (
 // resizeKernel resamples the spatial axes of channels-last images. A planar picture that it shrinks
 // stays planar, since a transposition would take longer than the work.
 func resizeKernel(b *Build, op std.Resize) ops.Kernel {
-	if !resizesImages(b, op) {
+	// Sizes that the model computes from its data most likely keep the channels too.
+	unproven := slices.ContainsFunc(b.Inputs[min(2, len(b.Inputs)):], func(in *ops.Operand) bool { return in != nil && in.Const == nil && in.Dims == nil })
+	if !samplesImages(b, op) || !unproven && !keepsChannels(b, op) {
 		return nil
 	}
 	x, layout := b.In(0), ops.Layout{Slack: ops.Rows}
@@ -21,18 +25,30 @@ func resizeKernel(b *Build, op std.Resize) ops.Kernel {
 	x.Layout, b.Out(0).Layout = layout, layout
 	isa := b.ISA
 	return ops.KernelFunc(func(c *ops.Call) error {
-		planes := 1
-		if planar {
-			planes = c.In(0).Dim(1)
+		if unproven && !(sampling(c, op, 0).Identity() && sampling(c, op, 1).Identity()) {
+			results, err := ops.Evaluate(op, 1, c.Inputs()...)
+			if err == nil {
+				tensor.Copy(c.Out(0), results[0])
+			}
+			return err
 		}
-		j := newResizing(c, isa, op, planes, spatialStrides(c.In(0)))
+		in, out, planes := c.In(0), c.Out(0), 1
+		if planar {
+			planes = in.Dim(1)
+		} else if in.Rank() == 4 && in.Dim(1) < lineValues/2 && out.Dim(2) >= 2*in.Dim(2) {
+			return For(c, out.Dim(0)*Blocks(out.Dim(2), enlargedRows), enlarging{newResizing(c, isa, op, 1, [3]int{std.Height: 1})})
+		}
+		j := newResizing(c, isa, op, planes, spatialStrides(in))
 		return For(c, Blocks(j.rows(), j.rowsPerTask()), j)
 	})
 }
 
-func resizesImages(b *Build, op std.Resize) bool {
-	rank := b.In(0).Rank()
-	return rank >= 3 && rank <= 5 && op.Coordinates != "tf_crop_and_resize" && keepsChannels(b, op)
+func samplesImages(b *Build, op std.Resize) bool {
+	return b.In(0).Rank() >= 3 && b.In(0).Rank() <= 5 && op.Coordinates != "tf_crop_and_resize"
+}
+
+func sampling(c *ops.Call, op std.Resize, axis int) std.Sampling {
+	return op.Sampling(axis, c.In(0).Shape(), c.In(1), c.In(2), c.In(3))
 }
 
 // newResizing makes the filters, for an input whose slices and rows lie at the given strides.
@@ -42,7 +58,7 @@ func newResizing(c *ops.Call, isa ISA, op std.Resize, planes int, strides [3]int
 	filters := [3]filter{unchanged, unchanged}
 	for axis := 2; axis < in.Rank(); axis++ {
 		at := axis + len(filters) - in.Rank()
-		filters[at] = newFilter(c, op.Sampling(axis, in.Shape(), c.In(1), c.In(2), c.In(3)), strides[at])
+		filters[at] = newFilter(c, sampling(c, op, axis), strides[at])
 	}
 	return resizing{isa, in, c.Out(0), planes, filters[std.Depth], filters[std.Height], filters[std.Width].blend(c, in.Dim(1)/planes)}
 }
@@ -60,48 +76,6 @@ func keepsChannels(b *Build, op std.Resize) bool {
 		return op.Sampling(axis, x.Window.Shape(), nil, scales.Const.Dense(), nil).Identity()
 	}
 	return scales.Const != nil && kept(0) && kept(1)
-}
-
-// filter lists the taps of each output along one axis, without those of zero weight.
-type filter struct {
-	starts, offsets []int
-	weights         []float32
-	widest          int // the most taps of one output
-}
-
-func newFilter(c *ops.Call, s std.Sampling, stride int) filter {
-	width := s.Width()
-	f := filter{ops.Scratch[int](c, s.Out+1), ops.Scratch[int](c, s.Out*width)[:0], ops.Scratch[float32](c, s.Out*width)[:0], 0}
-	positions, weights := ops.Scratch[int](c, width), ops.Scratch[float64](c, width)
-	f.starts[0] = 0
-	for output := range s.Out {
-		s.Taps(output, positions, weights)
-		for k, weight := range weights {
-			if weight != 0 {
-				f.offsets, f.weights = append(f.offsets, positions[k]*stride), append(f.weights, float32(weight))
-			}
-		}
-		f.starts[output+1], f.widest = len(f.offsets), max(f.widest, len(f.offsets)-f.starts[output])
-	}
-	return f
-}
-
-func (f *filter) taps(output, channels int) simd.Taps {
-	from, to := f.starts[output], f.starts[output+1]
-	return simd.Taps{Offsets: f.offsets[from:to], Weights: f.weights[from:to], Scale: 1, Count: 1, N: channels}
-}
-
-// blend spells the filter for a whole row of pixels. Outputs with fewer taps get absent ones.
-func (f filter) blend(c *ops.Call, channels int) Blend {
-	b := Blend{Count: len(f.starts) - 1, Terms: f.widest, Columns: channels}
-	b.Src, b.Weights = Rows{Stride: channels, Index: ops.Scratch[int32](c, b.Count*b.Terms)}, ops.Scratch[float32](c, b.Count*b.Terms)
-	for i := range b.Weights {
-		b.Src.Index[i], b.Weights[i] = -1, 0
-		if tap := f.starts[i/b.Terms] + i%b.Terms; tap < f.starts[i/b.Terms+1] {
-			b.Src.Index[i], b.Weights[i] = int32(f.offsets[tap]), f.weights[tap]
-		}
-	}
-	return b
 }
 
 // resizing blends input rows into one that stays in cache, and then resamples that.
@@ -140,5 +114,33 @@ func (j *resizing) Do(w *Worker, index int) {
 		dst := tensor.Data[float32](j.out)[j.out.Window().At(at[:2]...)+at[2]*to[std.Depth]+at[3]*to[std.Height]:]
 		across.Src.Data, across.Dst = blended, Rows{Data: dst, Stride: to[std.Width]}
 		across.Run(j.isa)
+	}
+}
+
+// enlarging is for masks and other images of few channels, whose rows are slow to resample. It does
+// that first, while they are few. Its filter down the image counts lines.
+type enlarging struct{ resizing }
+
+const enlargedRows = 48 // in a task
+
+func (j *enlarging) Do(w *Worker, index int) {
+	blocks, channels := Blocks(j.out.Dim(2), enlargedRows), j.across.Columns
+	top, bottom := Block(j.out.Dim(2), enlargedRows, index%blocks)
+	read := j.down.offsets[j.down.starts[top]:j.down.starts[bottom]]
+	first, length, across := slices.Min(read), j.across.Count*channels, j.across
+	lines := Scratch[float32](w, (slices.Max(read)+1-first)*length)
+	for line := range len(lines) / length {
+		across.Src.Data, across.Src.Stride = tensor.Data[float32](j.in)[j.in.Window().At(index/blocks, 0, first+line):], j.in.Stride(3)
+		across.Dst = Rows{Data: lines[line*length:], Stride: channels}
+		across.Run(j.isa)
+	}
+	offsets := Scratch[int](w, j.down.widest)
+	for y := top; y < bottom; y++ {
+		taps := j.down.taps(y, channels)
+		for i, line := range taps.Offsets {
+			offsets[i] = (line - first) * length
+		}
+		taps.Offsets, taps.Count, taps.DstStep, taps.SrcStep = offsets[:len(taps.Offsets)], j.across.Count, j.out.Stride(3), channels
+		taps.Run(j.isa, tensor.Data[float32](j.out)[j.out.Window().At(index/blocks, 0, y):], lines)
 	}
 }

@@ -14,7 +14,9 @@ import (
 // its own, and some of these intermediate values would overflow its float16.
 var hostRules = []ops.Def{
 	ops.Rule("float-exponents", floatExponent),
+	ops.Rule("index-arithmetic", lowerIndexArithmetic),
 	ops.Rule("single-gains", singleGain),
+	ops.Rule("channels-last-resizes", transposeResize),
 	ops.Rule("plain-reductions", lowerReduction),
 	ops.Rule("separable-pools", separatePool),
 	ops.Rule("whole-rows", indexWholeRows),
@@ -32,14 +34,66 @@ func floatExponent(p ops.Patch) error {
 	return nil
 }
 
-// singleGain drops the Expand with which instance and group normalisation fit a gain of 1 to lines of unknown length.
-func singleGain(p ops.Patch) error {
+// lowerIndexArithmetic spells Neg and Clip of indices as functions of two operands.
+func lowerIndexArithmetic(p ops.Patch) error {
 	n := p.Node()
-	if _, ok := n.Op.(std.LayerNormalization); ok {
-		if _, expand, ok := ops.Producer[std.Expand](n.Inputs[1]); ok && expand.Inputs[0].Const != nil && expand.Inputs[0].Rank() == 0 {
-			p.Replace(p.AddN(n.Op, len(n.Outputs), slices.Replace(slices.Clone(n.Inputs), 1, 2, expand.Inputs[0])...)...)
+	x := n.Input(0)
+	if _, clips := n.Op.(std.Clip); !clips && n.Op != (std.Unary{Fn: std.Neg}) || !tensor.Indices.Has(x.Type) {
+		return nil
+	}
+	if n.Op == (std.Unary{Fn: std.Neg}) {
+		x = p.Add(std.Binary{Fn: std.Sub}, p.Const(tensor.New(x.Type)), x)
+	}
+	for i, bound := range n.Inputs[1:] {
+		if bound != nil && (bound.Rank() > x.Rank() || bound.Type != x.Type) {
+			return nil
+		} else if bound != nil {
+			x = p.Add(std.Binary{Fn: []std.BinaryFn{std.Max, std.Min}[i]}, x, bound)
 		}
 	}
+	p.Replace(x)
+	return nil
+}
+
+// singleGain leaves a layer normalisation no computed gain or bias. Instance and group normalisation
+// have one: a 1, expanded to lines of unknown length.
+func singleGain(p ops.Patch) error {
+	n := p.Node()
+	computed := func(v *graph.Value) bool { return v != nil && v.Const == nil }
+	if _, ok := n.Op.(std.LayerNormalization); !ok || !slices.ContainsFunc(n.Inputs[1:], computed) || !single(n) ||
+		slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return v != nil && v.Type != tensor.Float32 }) {
+		return nil
+	}
+	gain := n.Inputs[1]
+	if _, expand, ok := ops.Producer[std.Expand](gain); ok && expand.Inputs[0].Rank() == 0 {
+		gain = expand.Inputs[0]
+	}
+	y := p.Add(n.Op, n.Inputs[0], number(p, 1))
+	if factor, known := scalar(gain); !known || factor != 1 {
+		y = p.Add(std.Binary{Fn: std.Mul}, y, gain)
+	}
+	if bias := n.Input(2); bias != nil {
+		y = p.Add(std.Binary{Fn: std.Add}, y, bias)
+	}
+	p.Replace(y)
+	return nil
+}
+
+// single reports that a node has its first output and no other.
+func single(n *graph.Node) bool {
+	return n.Outputs[0] != nil && !slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return v != nil })
+}
+
+// transposeResize shows an image [N,H,W,C], as TensorFlow exports it, to Resize as [N,C,H,W].
+func transposeResize(p ops.Patch) error {
+	n := p.Node()
+	op, ok := n.Op.(std.Resize)
+	if x, y := n.Input(0), n.Outputs[0]; !ok || len(op.Axes) > 0 || x.Rank() != 4 || x.Dim(3) != y.Dim(3) || x.Dim(1) == y.Dim(1) || !x.Dim(3).Static() {
+		return nil
+	}
+	op.Axes = []int{0, 2, 3, 1}
+	inputs := withFirst(p.Add(std.Transpose{Perm: []int{0, 3, 1, 2}}, n.Inputs[0]), n.Inputs)
+	p.Replace(p.Add(std.Transpose{Perm: op.Axes}, p.Add(op, inputs...)))
 	return nil
 }
 
@@ -88,7 +142,7 @@ func separatePool(p ops.Patch) error {
 	}
 	const leastSide = 5
 	if len(whole.KernelShape) != 2 || slices.Min(whole.KernelShape) < leastSide || slices.Max(append([]int{1}, whole.Strides...)) > 1 ||
-		n.Inputs[0].Type != tensor.Float32 || slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return v != nil }) {
+		n.Inputs[0].Type != tensor.Float32 || !single(n) {
 		return nil
 	}
 	x := n.Inputs[0]

@@ -128,11 +128,17 @@ func (r Reduce) Reference(c *ops.Call) error {
 
 func reduce[W tensor.Wide](r Reduce, c *ops.Call) error {
 	x, length := innermost(c, c.In(0), r.Reduced(c.In(0).Rank()))
-	row, results := ops.Scratch[W](c, length), ops.Scratch[W](c, c.Out(0).Size())
+	together := max(block/max(length, 1), 1) // short rows are widened several at a time
+	rows, results := ops.Scratch[W](c, together*length), ops.Scratch[W](c, c.Out(0).Size())
+	var unread []W
 	least, greatest := limits[W](x.Type())
 	for i := range results {
-		tensor.Load(row, &x, i*length)
-		switch r.Fn {
+		if len(unread) == 0 {
+			unread = rows[:min(together, len(results)-i)*length]
+			tensor.Load(unread, &x, i*length)
+		}
+		row := unread[:length]
+		switch unread = unread[length:]; r.Fn {
 		case ReduceMax:
 			results[i] = fold(row, least, func(a, v W) W { return max(a, v) })
 		case ReduceMin:

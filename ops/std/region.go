@@ -1,7 +1,6 @@
 package std
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -121,20 +120,55 @@ func (op NonMaxSuppression) Select(c *ops.Call, survivors Survivors) error {
 				order = append(order, i)
 			}
 		}
-		slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
-		for _, i := range order {
+		for queue := newRanking(order, scores); len(queue.boxes) > 0 && kept < most; {
 			if err := c.Err(); err != nil {
 				return err
 			}
-			if kept >= most {
-				break
-			}
-			if survivors.Admit(boxes[line/classes*n+i], limit) {
+			if i := queue.next(); survivors.Admit(boxes[line/classes*n+i], limit) {
 				kept, rows = kept+1, append(rows, int64(line/classes), int64(line%classes), int64(i))
 			}
 		}
 	}
 	return c.Shrink(0, len(rows)/3, 3)
+}
+
+// ranking is a heap of boxes. Most often only the first few are needed, so they are not sorted.
+type ranking struct {
+	boxes  []int
+	scores []float64
+}
+
+func newRanking(boxes []int, scores []float64) ranking {
+	r := ranking{boxes, scores}
+	for at := len(boxes)/2 - 1; at >= 0; at-- {
+		r.sink(at)
+	}
+	return r
+}
+
+// next takes out the box with the best score, and of equals the first.
+func (r *ranking) next() int {
+	best, last := r.boxes[0], len(r.boxes)-1
+	r.boxes[0] = r.boxes[last]
+	r.boxes = r.boxes[:last]
+	r.sink(0)
+	return best
+}
+
+func (r *ranking) sink(at int) {
+	before := func(i, j int) bool {
+		a, b := r.boxes[i], r.boxes[j]
+		return r.scores[a] > r.scores[b] || r.scores[a] == r.scores[b] && a < b
+	}
+	for child := 2*at + 1; child < len(r.boxes); at, child = child, 2*child+1 {
+		if child+1 < len(r.boxes) && before(child+1, child) {
+			child++
+		}
+		if before(at, child) {
+			return
+		}
+		r.boxes[at], r.boxes[child] = r.boxes[child], r.boxes[at]
+	}
 }
 
 // RoiAlign pools regions of an input [N,C,H,W] into [R,C,Height,Width]. Its other inputs
