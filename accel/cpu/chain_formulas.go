@@ -58,8 +58,6 @@ func (p *program) unary(op std.Unary, x int) int {
 		return p.emit(simd.Select, p.emit(simd.Equal, x, x), sign, x)
 	case std.ThresholdedRelu:
 		return p.emit(simd.Select, p.emit(simd.Less, p.constant(op.Alpha), x), x, p.constant(0))
-	case std.Tan:
-		return p.emit(simd.Div, p.emit(simd.Sin, x), p.emit(simd.Cos, x))
 	case std.Asin:
 		return p.emit(simd.Atan, p.emit(simd.Div, x, p.emit(simd.Sqrt, p.emit(simd.Mul, line(x, -1, 1), by(simd.Add, x, 1)))))
 	case std.Acos:

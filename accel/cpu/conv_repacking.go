@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/bevrt/bevrt/ops"
+	"github.com/bevrt/bevrt/ops/std"
 	"github.com/bevrt/bevrt/tensor"
 )
 
@@ -14,15 +15,17 @@ type repackingConv struct {
 	epilogue ops.Epilogue
 }
 
-// mostRepackedTaps bounds the list of taps, which no constant in the file accounts for.
-const mostRepackedTaps = 1 << 16
+// mostRepacked bounds the lists of taps and of matrices, which no constant in the file accounts for.
+const mostRepacked = 1 << 16
 
 func newRepackingConv(b *Build, op sliding, groups int) ops.Kernel {
 	weights := b.In(1)
-	if taps, known := weights.Shape[2:].Size().Int(); weights.Type != tensor.Float32 || !known || taps == 0 || taps > mostRepackedTaps {
+	taps, _ := weights.Shape[2:].Size().Int()
+	channels, _ := b.In(0).Dim(1).Int()
+	if weights.Type != tensor.Float32 || taps == 0 || taps > mostRepacked || channels == 0 || !weights.Dim(1).Static() || weights.Dim(1).Is(0) {
 		return nil
 	}
-	if !weights.Dim(1).Static() || weights.Dim(1).Is(0) || !b.In(0).Dim(1).Static() || b.In(0).Dim(1).Is(0) {
+	if spread, ok := op.(std.ConvTranspose); ok && tensor.Shape(spread.Strides).Size() > mostRepacked/groups {
 		return nil
 	}
 	c := newConvolution(b, op, groups, weights.Window.Shape())
@@ -64,7 +67,7 @@ func (k *repackingConv) Run(c *ops.Call) error {
 	if err := For(c, len(s.phases)*matrices*j.parts, j); err != nil {
 		return err
 	}
-	return s.directConv.Run(c)
+	return s.Run(c)
 }
 
 type repacking struct {

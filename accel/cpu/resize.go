@@ -25,7 +25,7 @@ func resizeKernel(b *Build, op std.Resize) ops.Kernel {
 	x.Layout, b.Out(0).Layout = layout, layout
 	isa := b.ISA
 	return ops.KernelFunc(func(c *ops.Call) error {
-		if unproven && !(sampling(c, op, 0).Identity() && sampling(c, op, 1).Identity()) {
+		if unproven && (!sampling(c, op, 0).Identity() || !sampling(c, op, 1).Identity()) {
 			results, err := ops.Evaluate(op, 1, c.Inputs()...)
 			if err == nil {
 				tensor.Copy(c.Out(0), results[0])
