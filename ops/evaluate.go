@@ -26,6 +26,9 @@ func Evaluate(op Op, outputs int, inputs ...*tensor.Tensor) (tensor.List, error)
 	if err := call.Prepare(); err != nil {
 		return nil, err
 	}
+	if call.Idle() { // its other extents may be vast
+		return call.outputs, nil
+	}
 	if err := call.Run(Reference(op)); err != nil {
 		return nil, err
 	}

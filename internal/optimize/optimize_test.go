@@ -91,6 +91,12 @@ func TestFoldingIsBounded(t *testing.T) {
 	n.want(t, "Relu", n.relu(vast))
 }
 
+func TestFoldingSkipsEmptyResults(t *testing.T) {
+	var n net
+	empty := graph.Constant("", tensor.New(tensor.Float32, 1<<36, 0))
+	n.want(t, "", n.op(std.LayerNormalization{Axis: 1}, empty, graph.Constant("", tensor.New(tensor.Float32, 0))))
+}
+
 func TestFoldingKeepsToTheMemoryLimit(t *testing.T) {
 	for limit, left := range map[int]string{1 << 20: "Relu", 16 << 20: ""} {
 		n := net{memoryLimit: limit}
