@@ -131,7 +131,7 @@ def row(*cells: object) -> None:
 
 
 def figure(result: Result | None, key: str) -> str:
-    return "" if result is None else f"{result[key]:.{0 if result[key] >= 100 else 1}f}"
+    return "" if result is None else f"{result[key]:.{(result[key] < 100) + (result[key] < 10)}f}"
 
 
 def export_missing(exports: dict[Path, list[object]]) -> None:

@@ -67,6 +67,7 @@ ZOO: dict[str, tuple[models.Builder, Callable[[Network, Path], None]]] = {
     "deit-tiny": (models.trained_classifier("deit_tiny_patch16_224.fb_in1k"), torchscript),
     "mobilenet-v4": (models.trained_classifier("mobilenetv4_conv_small.e2400_r224_in1k"), torchscript),
     "r2plus1d": (models.video_classifier, torchscript),
+    "fcn-resnet50": (models.segmenter("fcn_resnet50"), dynamo),
     # No kernel was chosen or tuned on those below.
     "mnasnet": (models.random_classifier("mnasnet1_0"), torchscript),
     "efficientnet-v2-s": (models.random_classifier("efficientnet_v2_s"), torchscript),
@@ -89,7 +90,6 @@ ZOO: dict[str, tuple[models.Builder, Callable[[Network, Path], None]]] = {
     ),
     "regnet-x-1600mf": (models.random_classifier("regnet_x_1_6gf"), dynamo),
     "squeezenet": (models.random_classifier("squeezenet1_1"), dynamo),
-    "fcn-resnet50": (models.segmenter("fcn_resnet50"), dynamo),
     "maxvit-tiny": (models.random_classifier("maxvit_t"), dynamo),
 }
 
