@@ -37,7 +37,8 @@ func lowerIntegerProduct(p ops.Patch) error {
 		return nil
 	}
 	weights := w.floats(p)
-	if !isMatMul || x.levels.Type != tensor.Uint8 || x.zero == nil || weights.Const == nil || weights.Rank() != 2 || !x.zero.Shape.Size().Is(1) {
+	oneZero := x.zero != nil && x.zero.Shape.Size().Is(1) && x.zero.Rank() <= x.levels.Rank()
+	if !isMatMul || x.levels.Type != tensor.Uint8 || !oneZero || weights.Const == nil || weights.Rank() != 2 {
 		p.Replace(p.Add(layer.Op, x.floats(p), weights))
 		return nil
 	}
