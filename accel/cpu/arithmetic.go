@@ -54,17 +54,16 @@ func (j *indexArithmetic[T]) Do(w *Worker, index int) {
 	var held staging
 	for t, end := j.task(index); t < end; t++ {
 		j.locate(t, &box)
-		x, y, start := left[:box.values], right, box.start(&j.windows[2])
+		x, y := left[:box.values], right
 		direct := !j.fn.Compares() && box.run(&j.windows[0]) == box.values
 		if direct {
 			x = stored[T](out)[box.start(&j.windows[0]):][:box.values]
 		}
 		moveTile(j.isa, &box, alone(&box, x), within(&box, first, &j.windows[1]))
 		if box.run(&j.windows[2]) == box.values {
-			y = second[start:]
-		} else if held != (staging{start, j.values}) || box.values != j.values { // a broadcast brings the same box again
-			moveTile(j.isa, &box, alone(&box, y), within(&box, second, &j.windows[2]))
-			held = staging{start, box.values}
+			y = second[box.start(&j.windows[2]):]
+		} else {
+			stage(&j.tiling, j.isa, &box, y, within(&box, second, &j.windows[2]), &held)
 		}
 		switch {
 		case std.CombineIntegers(j.fn, x, y) != nil:

@@ -75,6 +75,15 @@ type chainJob struct {
 // staging is the scratch tile of an operand, and which of its boxes that holds.
 type staging struct{ start, values int }
 
+// stage copies a box into buffer, unless that has it already: a broadcast brings the same box again.
+func stage[T any](t *tiling, isa ISA, box *tile, buffer []T, src strided[T], held *staging) (fresh bool) {
+	if fresh = *held != (staging{src.start, t.values}) || box.values != t.values; fresh {
+		moveTile(isa, box, alone(box, buffer), src)
+		*held = staging{src.start, box.values}
+	}
+	return fresh
+}
+
 func (j *chainJob) Do(w *Worker, index int) {
 	table, size := j.tables[w.Index], Blocks(j.values, lineValues)*lineValues
 	scratch := Scratch[float32](w, (j.slots+len(j.sources))*size)
@@ -117,14 +126,11 @@ func (j *chainJob) read(box *tile, in *tensor.Tensor, window *tensor.Window, buf
 		simd.WidenBytes(j.isa, buffer[:run], stored[uint8](in)[start:])
 		*held = staging{}
 		return buffer[:run]
-	case *held == staging{start, j.values} && box.values == j.values: // a broadcast brings the same box again
 	case in.Type() == tensor.Float32:
-		moveTile(j.isa, box, alone(box, buffer), within(box, stored[float32](in), window))
-	default:
-		moveTile(j.isa, box, alone(box, flags), within(box, stored[uint8](in), window))
+		stage(&j.tiling, j.isa, box, buffer, within(box, stored[float32](in), window), held)
+	case stage(&j.tiling, j.isa, box, flags, within(box, stored[uint8](in), window), held):
 		simd.WidenBytes(j.isa, buffer[:box.values], flags)
 	}
-	*held = staging{start, box.values}
 	return buffer[:box.values]
 }
 

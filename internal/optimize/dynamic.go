@@ -12,10 +12,10 @@ import (
 
 // lowerIntegerProduct serves dynamic quantisation, in which MatMulInteger or ConvInteger is at once
 // cast to float32. The exact sums are then not needed, so the fast kernels can do the product.
-func lowerIntegerProduct(p ops.Patch) error {
+func lowerIntegerProduct(p ops.Patch) {
 	n := p.Node()
-	if _, ok := n.Op.(std.Cast); !ok || n.Outputs[0].Type != tensor.Float32 || n.Inputs[0].Type != tensor.Int32 || p.Uses(n.Inputs[0]) != 1 {
-		return nil
+	if n.Outputs[0].Type != tensor.Float32 || n.Inputs[0].Type != tensor.Int32 || p.Uses(n.Inputs[0]) != 1 {
+		return
 	}
 	sums := n.Inputs[0]
 	if _, cast, ok := ops.Producer[std.Cast](sums); ok && cast.Inputs[0].Type == tensor.Float64 && p.Uses(cast.Inputs[0]) == 1 {
@@ -24,7 +24,7 @@ func lowerIntegerProduct(p ops.Patch) error {
 	_, _, isConv := ops.Producer[std.Conv](sums)
 	_, _, isMatMul := ops.Producer[std.MatMul](sums)
 	if !isConv && !isMatMul || len(sums.Producer.Inputs) != 2 {
-		return nil
+		return
 	}
 	layer := sums.Producer
 	x, xOK := centredBytes(layer.Inputs[0])
@@ -34,13 +34,13 @@ func lowerIntegerProduct(p ops.Patch) error {
 		depth = layer.Inputs[1].Shape[1:].Size()
 	}
 	if terms, known := depth.Int(); !xOK || !wOK || !known || terms > math.MaxInt32/(math.MaxUint8*math.MaxUint8) { // the sums might wrap
-		return nil
+		return
 	}
 	weights := w.floats(p)
 	oneZero := x.zero != nil && x.zero.Shape.Size().Is(1) && x.zero.Rank() <= x.levels.Rank()
 	if !isMatMul || x.levels.Type != tensor.Uint8 || !oneZero || weights.Const == nil || weights.Rank() != 2 {
 		p.Replace(p.Add(layer.Op, x.floats(p), weights))
-		return nil
+		return
 	}
 	// With a constant zero point this is a layer that can sum integers. The real one comes after.
 	const middle = 128
@@ -48,7 +48,6 @@ func lowerIntegerProduct(p ops.Patch) error {
 	shift := p.Add(std.Binary{Fn: std.Sub}, number(p, middle), p.Add(std.Reshape{}, p.Add(std.Cast{To: tensor.Float32}, x.zero), p.Const(tensor.Vector[int64](1))))
 	totals := p.Add(std.Reduce{Fn: std.ReduceSum, Axes: []int{0}}, weights)
 	p.Replace(p.Add(std.Binary{Fn: std.Add}, product, p.Add(std.Binary{Fn: std.Mul}, shift, totals)))
-	return nil
 }
 
 // centred is a factor of an integer product: levels, less an optional zero point.
@@ -56,8 +55,8 @@ type centred struct{ levels, zero *graph.Value }
 
 // centredBytes takes v apart, if it is a difference of bytes.
 func centredBytes(v *graph.Value) (c centred, ok bool) {
-	if op, n, ok := ops.Producer[std.Binary](v); ok && op.Fn == std.Sub {
-		c = centred{uncast(n.Inputs[0]), uncast(n.Inputs[1])}
+	if levels, zero, ok := binary(v, std.Sub); ok {
+		c = centred{uncast(levels), uncast(zero)}
 		low, high, ok := wholeRange(c.levels)
 		zeroLow, zeroHigh, zeroOK := wholeRange(c.zero)
 		return c, ok && zeroOK && max(high-zeroLow, zeroHigh-low) <= math.MaxUint8

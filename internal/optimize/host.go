@@ -10,59 +10,79 @@ import (
 	"github.com/bevrt/bevrt/tensor"
 )
 
-// hostRules spell operators through those for which the CPU has fast kernels. A GPU has kernels of
+// spellForHost spells operators through those for which the CPU has fast kernels. A GPU has kernels of
 // its own, and some of these intermediate values would overflow its float16.
-var hostRules = []ops.Def{
-	ops.Rule("float-exponents", floatExponent),
-	ops.Rule("index-arithmetic", lowerIndexArithmetic),
-	ops.Rule("single-gains", singleGain),
-	ops.Rule("channels-last-resizes", transposeResize),
-	ops.Rule("plain-reductions", lowerReduction),
-	ops.Rule("separable-pools", separatePool),
-	ops.Rule("whole-rows", indexWholeRows),
-	ops.Rule("integer-products", lowerIntegerProduct),
-}
-
-// floatExponent lets a power with a small integer exponent join element-wise chains.
-func floatExponent(p ops.Patch) error {
-	n := p.Node()
-	if n.Op == (std.Binary{Fn: std.Pow}) && n.Inputs[0].Type == tensor.Float32 && n.Inputs[1].Type != tensor.Float32 {
-		if exponent, ok := scalar(n.Inputs[1]); ok && tensor.Integers.Has(n.Inputs[1].Type) && math.Abs(float64(exponent)) < 1<<24 {
-			p.Replace(p.Add(n.Op, n.Inputs[0], p.Add(std.Cast{To: tensor.Float32}, n.Inputs[1])))
-		}
+func spellForHost(p ops.Patch) error {
+	switch op := p.Node().Op.(type) {
+	case std.Binary:
+		floatExponent(p, op)
+	case std.Unary:
+		subtractIndices(p, op)
+	case std.Clip:
+		boundIndices(p)
+	case std.LayerNormalization:
+		singleGain(p)
+	case std.Resize:
+		transposeResize(p, op)
+	case std.Reduce:
+		lowerReduction(p, op)
+	case std.MaxPool:
+		separatePool(p, op.Pool, func(part std.Pool) any { return std.MaxPool{Pool: part} })
+	case std.AveragePool:
+		separatePool(p, op.Pool, func(part std.Pool) any { return std.AveragePool{Pool: part, CountIncludePad: op.CountIncludePad} })
+	case std.GatherElements:
+		indexWholeRows(p, op.Axis, std.GatherND{})
+	case std.ScatterElements:
+		indexWholeRows(p, op.Axis, std.ScatterND{Reduction: op.Reduction})
+	case std.Cast:
+		lowerIntegerProduct(p)
 	}
 	return nil
 }
 
-// lowerIndexArithmetic spells Neg and Clip of indices as functions of two operands.
-func lowerIndexArithmetic(p ops.Patch) error {
-	n := p.Node()
-	x := n.Input(0)
-	if _, clips := n.Op.(std.Clip); !clips && n.Op != (std.Unary{Fn: std.Neg}) || !tensor.Indices.Has(x.Type) {
-		return nil
+// floatExponent lets a power with a small integer exponent join element-wise chains.
+func floatExponent(p ops.Patch, op std.Binary) {
+	x, exponent := p.Node().Inputs[0], p.Node().Inputs[1]
+	if op.Fn != std.Pow || x.Type != tensor.Float32 || !tensor.Integers.Has(exponent.Type) {
+		return
 	}
-	if n.Op == (std.Unary{Fn: std.Neg}) {
-		x = p.Add(std.Binary{Fn: std.Sub}, p.Const(tensor.New(x.Type)), x)
+	if value, ok := scalar(exponent); ok && math.Abs(float64(value)) < 1<<24 {
+		p.Replace(p.Add(op, x, p.Add(std.Cast{To: tensor.Float32}, exponent)))
 	}
-	for i, bound := range n.Inputs[1:] {
-		if bound != nil && (bound.Rank() > x.Rank() || bound.Type != x.Type) {
-			return nil
-		} else if bound != nil {
+}
+
+// subtractIndices spells Neg of indices as a difference.
+func subtractIndices(p ops.Patch, op std.Unary) {
+	if x := p.Node().Inputs[0]; op.Fn == std.Neg && tensor.Indices.Has(x.Type) {
+		p.Replace(p.Add(std.Binary{Fn: std.Sub}, p.Const(tensor.New(x.Type)), x))
+	}
+}
+
+// boundIndices spells Clip of indices as Max and Min.
+func boundIndices(p ops.Patch) {
+	x, bounds := p.Node().Inputs[0], p.Node().Inputs[1:]
+	misfit := func(bound *graph.Value) bool {
+		return bound != nil && (bound.Rank() > x.Rank() || bound.Type != x.Type)
+	}
+	if !tensor.Indices.Has(x.Type) || slices.ContainsFunc(bounds, misfit) {
+		return
+	}
+	for i, bound := range bounds {
+		if bound != nil {
 			x = p.Add(std.Binary{Fn: []std.BinaryFn{std.Max, std.Min}[i]}, x, bound)
 		}
 	}
 	p.Replace(x)
-	return nil
 }
 
 // singleGain leaves a layer normalisation no computed gain or bias. Instance and group normalisation
 // have one: a 1, expanded to lines of unknown length.
-func singleGain(p ops.Patch) error {
+func singleGain(p ops.Patch) {
 	n := p.Node()
 	computed := func(v *graph.Value) bool { return v != nil && v.Const == nil }
-	if _, ok := n.Op.(std.LayerNormalization); !ok || !slices.ContainsFunc(n.Inputs[1:], computed) || !single(n) ||
+	if !slices.ContainsFunc(n.Inputs[1:], computed) || !single(n) ||
 		slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return v != nil && v.Type != tensor.Float32 }) {
-		return nil
+		return
 	}
 	gain := n.Inputs[1]
 	if _, expand, ok := ops.Producer[std.Expand](gain); ok && expand.Inputs[0].Rank() == 0 {
@@ -76,7 +96,6 @@ func singleGain(p ops.Patch) error {
 		y = p.Add(std.Binary{Fn: std.Add}, y, bias)
 	}
 	p.Replace(y)
-	return nil
 }
 
 // single reports that a node has its first output and no other.
@@ -85,24 +104,21 @@ func single(n *graph.Node) bool {
 }
 
 // transposeResize shows an image [N,H,W,C], as TensorFlow exports it, to Resize as [N,C,H,W].
-func transposeResize(p ops.Patch) error {
+func transposeResize(p ops.Patch, op std.Resize) {
 	n := p.Node()
-	op, ok := n.Op.(std.Resize)
-	if x, y := n.Input(0), n.Outputs[0]; !ok || len(op.Axes) > 0 || x.Rank() != 4 || x.Dim(3) != y.Dim(3) || x.Dim(1) == y.Dim(1) || !x.Dim(3).Static() {
-		return nil
+	if x, y := n.Inputs[0], n.Outputs[0]; len(op.Axes) > 0 || x.Rank() != 4 || x.Dim(3) != y.Dim(3) || x.Dim(1) == y.Dim(1) || !x.Dim(3).Static() {
+		return
 	}
 	op.Axes = []int{0, 2, 3, 1}
 	inputs := withFirst(p.Add(std.Transpose{Perm: []int{0, 3, 1, 2}}, n.Inputs[0]), n.Inputs)
 	p.Replace(p.Add(std.Transpose{Perm: op.Axes}, p.Add(op, inputs...)))
-	return nil
 }
 
 // lowerReduction makes a sum of each reduction that applies functions before and after one.
-func lowerReduction(p ops.Patch) error {
+func lowerReduction(p ops.Patch, op std.Reduce) {
 	n := p.Node()
-	op, ok := n.Op.(std.Reduce)
-	if !ok || op.Fn < std.ReduceSumSquare || n.Input(1) != nil || n.Inputs[0].Type != tensor.Float32 {
-		return nil
+	if op.Fn < std.ReduceSumSquare || n.Input(1) != nil || n.Inputs[0].Type != tensor.Float32 {
+		return
 	}
 	x := n.Inputs[0]
 	unary := func(fn std.UnaryFn, x *graph.Value) *graph.Value { return p.Add(std.Unary{Fn: fn}, x) }
@@ -124,26 +140,17 @@ func lowerReduction(p ops.Patch) error {
 		total := sum(unary(std.Exp, p.Add(std.Binary{Fn: std.Sub}, x, peak)))
 		p.Replace(p.Add(std.Binary{Fn: std.Add}, unary(std.Log, total), sum(peak)))
 	}
-	return nil
 }
 
 func number(p ops.Patch, value float32) *graph.Value { return p.Const(tensor.Scalar(value)) }
 
 // separatePool pools across and then down, where windows overlap so much that this reads less.
-func separatePool(p ops.Patch) error {
+func separatePool(p ops.Patch, whole std.Pool, with func(std.Pool) any) {
 	n := p.Node()
-	var whole std.Pool
-	var with func(std.Pool) any
-	switch op := n.Op.(type) {
-	case std.MaxPool:
-		whole, with = op.Pool, func(part std.Pool) any { return std.MaxPool{Pool: part} }
-	case std.AveragePool:
-		whole, with = op.Pool, func(part std.Pool) any { return std.AveragePool{Pool: part, CountIncludePad: op.CountIncludePad} }
-	}
 	const leastSide = 5
 	if len(whole.KernelShape) != 2 || slices.Min(whole.KernelShape) < leastSide || slices.Max(append([]int{1}, whole.Strides...)) > 1 ||
 		n.Inputs[0].Type != tensor.Float32 || !single(n) {
-		return nil
+		return
 	}
 	x := n.Inputs[0]
 	for other := range 2 {
@@ -155,27 +162,17 @@ func separatePool(p ops.Patch) error {
 		x = p.Add(with(part), x)
 	}
 	p.Replace(x)
-	return nil
 }
 
 // indexWholeRows serves PyTorch's gather and scatter of rows, which repeat each index across its row.
-func indexWholeRows(p ops.Patch) error {
+func indexWholeRows(p ops.Patch, axis int, byRow ops.Op) {
 	n := p.Node()
-	gather, gathers := n.Op.(std.GatherElements)
-	scatter, scatters := n.Op.(std.ScatterElements)
-	_, expand, expanded := ops.Producer[std.Expand](n.Input(1))
-	if !gathers && !scatters || !expanded {
-		return nil
+	x, indices := n.Inputs[0], n.Inputs[1]
+	_, expand, ok := ops.Producer[std.Expand](indices)
+	if !ok || x.Rank() != 2 || std.Axis(axis, 2) != 0 || indices.Dim(1) != x.Dim(1) {
+		return
 	}
-	x, indices, column := n.Inputs[0], n.Inputs[1], expand.Inputs[0]
-	if x.Rank() != 2 || std.Axis(gather.Axis+scatter.Axis, 2) != 0 || column.Rank() != 2 || !column.Dim(1).Is(1) ||
-		indices.Dim(1) != x.Dim(1) || indices.Dim(0) != column.Dim(0) {
-		return nil
+	if column := expand.Inputs[0]; column.Rank() == 2 && column.Dim(1).Is(1) && column.Dim(0) == indices.Dim(0) {
+		p.Replace(p.Add(byRow, append([]*graph.Value{x, column}, n.Inputs[2:]...)...))
 	}
-	if gathers {
-		p.Replace(p.Add(std.GatherND{}, x, column))
-	} else {
-		p.Replace(p.Add(std.ScatterND{Reduction: scatter.Reduction}, x, column, n.Inputs[2]))
-	}
-	return nil
 }

@@ -64,7 +64,7 @@ func Run(g *graph.Graph, options Options) error {
 		builtin = withIntegerRules(options)
 	}
 	if options.OnHost {
-		builtin = slices.Concat(hostRules, builtin)
+		builtin = append([]ops.Def{ops.Rule("host-spellings", spellForHost)}, builtin...)
 	}
 	for _, def := range slices.Concat(early, builtin, slices.DeleteFunc(slices.Clone(plugins), ops.Def.IsEarly)) {
 		if rule := def.Rule(); rule != nil {

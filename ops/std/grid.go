@@ -87,30 +87,30 @@ func (op GridSample) Reference(c *ops.Call) error {
 func (op GridSample) pixels(point []float64, spatial tensor.Shape) []float64 {
 	slices.Reverse(point)
 	for axis, extent := range spatial {
-		point[axis] = op.pixel(point[axis], extent)
+		point[axis] = op.axis(extent).pixel(point[axis])
 	}
 	return point
 }
 
-func (op GridSample) pixel(coordinate float64, extent int) float64 {
-	scale, shift := op.scaling(extent)
-	return float64((coordinate+1)*scale) - shift
-}
+// gridAxis takes a grid's coordinates to pixels.
+type gridAxis struct{ scale, shift float64 }
 
-func (op GridSample) scaling(extent int) (scale, shift float64) {
+func (a gridAxis) pixel(coordinate float64) float64 { return float64((coordinate+1)*a.scale) - a.shift }
+
+func (op GridSample) axis(extent int) gridAxis {
 	if op.AlignCorners {
-		return float64(extent-1) / 2, 0
+		return gridAxis{float64(extent-1) / 2, 0}
 	}
-	return float64(extent) / 2, 0.5
+	return gridAxis{float64(extent) / 2, 0.5}
 }
 
 // Sources replaces coordinates of the grid by the positions, in pixels, that they read in linear or nearest
 // mode, with the padding applied. In nearest mode those are whole. What is still outside reads zero.
 func (op GridSample) Sources(coordinates []float32, extent int) {
-	scale, shift := op.scaling(extent)
+	axis := op.axis(extent)
 	nearest, folds := op.Mode == "nearest", op.PaddingMode != "" && op.PaddingMode != "zeros"
 	for i, coordinate := range coordinates {
-		x := float64((float64(coordinate)+1)*scale) - shift
+		x := axis.pixel(float64(coordinate))
 		if nearest {
 			x = op.nearest(x, extent)
 		} else if folds {
